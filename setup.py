@@ -1,0 +1,15 @@
+"""Compile the core with mypyc when BANKALLOC_COMPILE=1. All else is in pyproject.toml."""
+
+import os
+
+from setuptools import setup
+
+CORE = ["_allocator", "_arguments", "_blocks", "_freeset", "_ida", "_selector"]
+
+if os.environ.get("BANKALLOC_COMPILE") == "1":
+    from mypyc.build import mypycify
+
+    paths = [f"src/bankalloc/{module}.py" for module in CORE]
+    setup(ext_modules=mypycify(["--config-file=", *paths], group_name="bankalloc._core"))
+else:
+    setup()

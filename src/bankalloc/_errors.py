@@ -1,0 +1,29 @@
+"""The errors that bankalloc raises."""
+
+from errno import EBUSY, ENOENT, ENOSPC
+
+
+class BankAllocError(Exception):
+    """The base of all bankalloc's errors."""
+
+
+class NoSpaceError(BankAllocError):
+    """No free ID meets the request."""
+
+    errno = ENOSPC
+
+
+class NotAllocatedError(BankAllocError):
+    """The ID or object is not live."""
+
+    errno = ENOENT
+
+
+class InUseError(BankAllocError):
+    """The ID or object is live, reserved, or needed by another."""
+
+    errno = EBUSY
+
+
+class FormatError(BankAllocError, ValueError):
+    """A trace, recording, listing or snapshot cannot be read."""
