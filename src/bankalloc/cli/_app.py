@@ -1,0 +1,35 @@
+"""The list of commands."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from bankalloc.cli import _compare, _inspect, _recorder, _replay
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command(epilog=_compare.EPILOG)(_compare.compare)
+app.command()(_replay.replay)
+app.command()(_inspect.inspect)
+app.command()(_recorder.recorder)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"bankalloc {version('bankalloc')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Study how RDMA queue numbers spread over an adapter's cache banks."""
