@@ -1,0 +1,61 @@
+# Each target makes its own virtual environment, so Python 3.11+ and make are all it takes.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+
+.PHONY: compare test lint test-compiled bench bench-compiled fuzz mutate clean
+
+compare: .venv/.base
+	@$(BIN)/bankalloc compare
+
+test: .venv/.dev
+	$(BIN)/python -m pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/.dev
+	$(BIN)/python -m pytest benchmarks $(ARGS)
+
+test-compiled: compiled
+	.venv-compiled/bin/python -m pytest tests/core tests/sim
+
+bench-compiled: compiled
+	.venv-compiled/bin/python -m pytest benchmarks $(ARGS)
+
+FUZZ_SECONDS ?= 120
+fuzz: .venv/.dev
+	$(PIP) install --group fuzz
+	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -m hypothesis
+	for target in trace listing snapshot; do \
+		$(BIN)/python tools/fuzz_readers.py $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+
+mutate: .venv/.dev
+	$(PIP) install --group mutate
+	rm -rf mutants
+	$(BIN)/mutmut run
+	$(BIN)/mutmut results
+
+clean:
+	rm -rf .venv .venv-compiled build dist mutants src/*.egg-info
+
+.venv/.base: pyproject.toml
+	@echo "Setting up .venv" >&2
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@BANKALLOC_COMPILE= $(PIP) install --editable .
+	@touch $@
+
+.venv/.dev: .venv/.base
+	$(PIP) install "pip>=25.1"
+	BANKALLOC_COMPILE= $(PIP) install --editable ".[plot,testing]" --group dev
+	@touch $@
+
+.PHONY: compiled
+compiled: .venv/.dev
+	test -x .venv-compiled/bin/python || $(PYTHON) -m venv --without-pip .venv-compiled
+	rm -rf build
+	BANKALLOC_COMPILE=1 $(PIP) --python .venv-compiled/bin/python install ".[testing]" --group dev
+	.venv-compiled/bin/python -c "import bankalloc._freeset as m; assert m.__file__[-3:] != '.py'"

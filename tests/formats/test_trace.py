@@ -1,0 +1,156 @@
+import gzip
+import io
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bankalloc import FormatError
+from bankalloc.formats import _lines, read_trace, write_trace
+from bankalloc.sim import Event
+from bankalloc.testing import traces
+from tests.support import DATA
+
+CLEAN = """\
+op,name,ctx,type,send_cq,recv_cq,max_send_sge
+open_ctx,café,,,,,
+create_cq,cq,café,,,,
+create_qp,qp,café,UD,cq,cq,3
+destroy_qp,qp,,,,,
+"""
+EVENTS = [
+    Event("open_ctx", "café"),
+    Event("create_cq", "cq", "café"),
+    Event("create_qp", "qp", "café", "UD", "cq", "cq", 3),
+    Event("destroy_qp", "qp"),
+]
+SAVED = {
+    **{codec: CLEAN.encode(codec) for codec in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
+    "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16-le")),
+    "semicolons": "sep=;\n" + CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "padding": CLEAN.replace(",", " , "),
+    "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "letter case": CLEAN.replace("op,name", "OP,Name").replace("_qp", "_QP").replace("UD", "ud"),
+    "spaced headers": CLEAN.replace("send_cq", "Send CQ"),
+    "titles and empty rows": 'Run 7, "Tuesday\n\n' + CLEAN.replace("\n", "\n,,,\n\n"),
+    "comments": CLEAN + "# the end\n",
+    "header again": CLEAN + CLEAN.splitlines()[0],
+    "short rows": CLEAN.replace(",,,,,", ""),
+    "other columns": "".join(f"x,{line},y\n" for line in CLEAN.splitlines()),
+    "floats": CLEAN.replace(",3", ",3.0"),
+}
+
+
+def read(content):
+    return list(read_trace(io.BytesIO(content.encode() if isinstance(content, str) else content)))
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_trace_is_read_as_people_save_it(form):
+    assert read(SAVED[form]) == EVENTS
+
+
+def test_only_op_and_name_are_needed():
+    (event,) = read_trace(io.StringIO("title\nname,op\n\nq,create_qp\n"))
+    assert (event, event.origin) == (Event("create_qp", "q", None, "RC"), "input, line 4")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is not a trace"),
+        ("a,b\n1,2\n", "is not a trace"),
+        ("open_ctx,a\nop,name\n", "line 1: an event, but no header"),
+        ("op,name,Name\n", "line 1: the header has the column name twice"),
+        (CLEAN + "make_qp,q\n", "line 6: unknown op 'make_qp'"),
+        (CLEAN + "create_qp,\n", "line 6: create_qp has no name"),
+        (CLEAN + "create_qp,q,,XX\n", "line 6: unknown QP type 'XX'"),
+        (CLEAN + "create_qp,q,,,,,1.5\n", "line 6: max_send_sge must be a whole number"),
+        (CLEAN + "create_qp,q,,,,,,extra\n", "line 6: 8 cells, but the header has 7"),
+        (CLEAN + 'create_qp,"q\ncreate_qp,r\n', "line 6: a quoted cell does not end"),
+        ("op,name,port\ncreate_qp,q,0\n", "line 2: port must be from 1 to 255"),
+        (CLEAN + "\0", "line 6: binary data"),
+        (gzip.compress(CLEAN.encode())[:-9], "gzip data is cut or damaged"),
+        (b"PK\x03\x04", "spreadsheet"),
+    ],
+)
+def test_bad_input_gives_line_and_cause(content, message):
+    with pytest.raises(FormatError, match=f"^input.*{message}"):
+        read(content)
+
+
+def test_a_line_may_have_64_kib_and_no_more():
+    line = "open_ctx,".ljust(64 * 1024, "x")
+    assert len(read(f"op,name\n{line}\n")) == 1
+    with pytest.raises(FormatError, match="line 2: longer than the limit of 64 KiB"):
+        read(f"op,name\n{line}x\n")
+
+
+class Endless(io.RawIOBase):
+    """A pipe that never closes."""
+
+    def __init__(self, unit):
+        self.unit = unit
+
+    def read(self, size):
+        return self.unit * (size // len(self.unit))
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda unit: gzip.compress(unit * 1000)])
+@pytest.mark.parametrize(
+    ("unit", "message"),
+    [(b"open_ctx,a\n", "too many events"), (b"\n", "too many empty"), (b"x", "64 KiB")],
+)
+def test_endless_input_is_refused_before_the_first_event(monkeypatch, pack, unit, message):
+    monkeypatch.setattr(_lines, "MAX_EVENTS", 50_000)
+    with pytest.raises(FormatError, match=message):
+        next(read_trace(Endless(pack(unit))))
+
+
+def test_the_event_limit_is_exact(monkeypatch):
+    monkeypatch.setattr(_lines, "MAX_EVENTS", 4)
+    assert read(CLEAN) == EVENTS
+    with pytest.raises(FormatError, match="too many events"):
+        read(CLEAN + "open_ctx,b\n")
+
+
+@pytest.mark.parametrize("name", ["trace.csv", "trace.csv.gz"])
+@given(
+    events=traces(30), odd=st.text("'=+-@\",; \n\t#é", min_size=1).filter(lambda s: s == s.strip())
+)
+def test_what_is_written_reads_back(tmp_path_factory, name, events, odd):
+    path = tmp_path_factory.getbasetemp() / name
+    events = [*events, Event("open_ctx", odd), Event("create_cq", odd, odd)]
+    write_trace(events, path)
+    assert list(read_trace(path)) == events
+
+
+def test_a_stored_trace_opens_and_is_written_the_same(tmp_path):
+    stored = DATA / "stored" / "trace-v1.csv"
+    events = list(read_trace(stored))
+    assert events[2] == Event("create_qp", "é", 'job, "one"', "UD", "=cq", None, 3, 2)
+    write_trace(events, tmp_path / "again.csv")
+    assert (tmp_path / "again.csv").read_bytes() == stored.read_bytes()
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "trace.csv"
+    write_trace(EVENTS, path)
+    with pytest.raises(ValueError, match="would not read back"):
+        write_trace([*EVENTS[:2], Event("open_ctx", " padded")], path)
+    assert list(read_trace(path)) == EVENTS
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_write_keeps_links_and_permissions(tmp_path):
+    real, link = tmp_path / "real.csv", tmp_path / "link.csv"
+    real.touch(0o600)
+    link.symlink_to(real)
+    write_trace(EVENTS, link)
+    assert list(read_trace(real)) == EVENTS
+    assert real.stat().st_mode & 0o777 == 0o600

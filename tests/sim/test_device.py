@@ -1,0 +1,171 @@
+import copy
+import pickle
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from bankalloc import FormatError, InUseError, NotAllocatedError
+from bankalloc.formats import read_trace
+from bankalloc.sim import STRATEGIES, Device, Geometry, replay
+from tests.support import DATA
+
+
+def test_defaults():
+    device = Device()
+    assert device.geometry == Geometry(2**20, 2**20, 8, 0, 8, 4)
+    qp = device.create_qp()
+    assert (qp.qpn, qp.ctx, qp.type, qp.send_cq, qp.max_send_sge, qp.port) == (
+        8,
+        None,
+        "RC",
+        None,
+        1,
+        1,
+    )
+    assert repr(device) == "<Device hns_0: banked, 1 QPs, 0 CQs>"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"num_qps": 2**24 + 1},
+        {"num_cqs": 0},
+        {"reserved_qps": 1},
+        {"reserved_cqs": 2**21},
+        {"qp_banks": 0},
+    ],
+)
+def test_a_senseless_geometry_is_named(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        Geometry(**wrong)
+
+
+def test_numpy_integers_become_plain_ones():
+    assert type(Geometry(num_qps=np.int16(64)).num_qps) is int
+    device = Device()
+    device.create_qp(type="gsi", port=np.uint8(2))
+    assert list(device.qps) == [2 << 24 | 1]
+
+
+def test_the_mappings_are_live_and_read_only():
+    device = Device()
+    qps, cqs = device.qps, device.cqs
+    qp, cq = device.create_qp(), device.create_cq()
+    assert (dict(qps), dict(cqs)) == ({8: qp}, {0: cq})
+    with pytest.raises(TypeError):
+        qps[9] = qp
+
+
+def test_each_port_has_one_gsi_and_one_smi_qp_that_add_no_load():
+    device = Device()
+    qps = [device.create_qp(type=type, port=port) for port in (1, 2) for type in ("SMI", "GSI")]
+    assert [qp.qpn for qp in qps] == [0, 1, 0, 1]
+    assert list(device.qps) == [0, 1, 2 << 24, 2 << 24 | 1]
+    assert device.qp_loads == (0,) * 8
+    with pytest.raises(InUseError, match="port 2 already has a live GSI"):
+        device.create_qp(type="GSI", port=2)
+    device.destroy_qp(qps[3])
+    assert device.create_qp(type="GSI", port=2).qpn == 1
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"type": "XX"}, {"port": 0}, {"port": 256}, {"max_send_sge": -1}]
+)
+def test_a_senseless_qp_is_refused(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        Device().create_qp(**wrong)
+
+
+def test_a_cq_is_busy_until_its_last_qp_goes():
+    device = Device()
+    cq = device.create_cq()
+    for qp in [device.create_qp(send_cq=cq, recv_cq=cq), device.create_qp(recv_cq=cq)]:
+        with pytest.raises(InUseError, match="CQ 0 is in use by"):
+            device.destroy_cq(cq)
+        device.destroy_qp(qp)
+    device.destroy_cq(cq)
+    assert not device.cqs
+
+
+def populate(device):
+    ctx = device.open_context()
+    return ctx, device.create_cq(ctx), device.create_qp(ctx)
+
+
+@pytest.mark.parametrize("stale", [True, False], ids=["stale", "foreign"])
+def test_an_object_that_shares_a_number_with_a_live_one_is_still_refused(stale):
+    device = Device("ida")
+    ctx, cq, qp = populate(device if stale else Device("ida"))
+    if stale:
+        device.close_context(ctx)
+    mine, *_ = populate(device)
+    assert (list(device.cqs), list(device.qps)) == ([cq.cqn], [qp.qpn])
+    for call in (
+        lambda: device.destroy_qp(qp),
+        lambda: device.destroy_cq(cq),
+        lambda: device.close_context(ctx),
+        lambda: device.create_cq(ctx),
+        lambda: device.create_qp(ctx),
+        lambda: device.create_qp(mine, recv_cq=cq),
+    ):
+        with pytest.raises(NotAllocatedError):
+            call()
+    assert len(device.close_context(mine)) == 2
+
+
+def test_a_number_is_not_an_object():
+    device = Device()
+    with pytest.raises(TypeError, match="expected a Qp"):
+        device.destroy_qp(device.create_qp().qpn)
+    with pytest.raises(TypeError, match="kernel"):
+        device.close_context(None)
+
+
+def test_a_qp_cannot_use_another_contexts_cq():
+    device = Device()
+    one, two = device.open_context(), device.open_context()
+    for owner, user in [(one, two), (one, None), (None, one)]:
+        with pytest.raises(ValueError, match="another context"):
+            device.create_qp(user, send_cq=device.create_cq(owner))
+
+
+@pytest.mark.parametrize("forgetful", [False, True])
+def test_a_client_that_fails_to_connect_leaves_the_loads_as_they_were(forgetful):
+    device = Device()
+    populate(device)
+    before = device.qp_loads, device.cq_loads
+    ctx = device.open_context()
+    send, recv = device.create_cq(ctx), device.create_cq(ctx)
+    device.destroy_qp(device.create_qp(ctx, send_cq=send, recv_cq=recv))
+    device.destroy_cq(send)
+    if not forgetful:
+        device.destroy_cq(recv)
+    assert device.close_context(ctx) == [recv] * forgetful
+    assert (device.qp_loads, device.cq_loads) == before
+
+
+def carry_on(device):
+    for qp in list(device.qps.values())[::2]:
+        device.destroy_qp(qp)
+    owners = [cq.ctx for cq in device.cqs.values() if cq.ctx]
+    device.close_context(owners[0])
+    numbers = []
+    for ctx in (device.open_context(), None, device.open_context()):
+        cq = device.create_cq(ctx)
+        numbers += [cq.cqn, *(device.create_qp(ctx, send_cq=cq).qpn for _ in range(5))]
+    return numbers
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_copies_and_stored_pickles_go_on_identically(strategy):
+    device = Device(strategy, Geometry(256, 64))
+    list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), device))
+    stored = pickle.loads((DATA / "stored" / "devices-v1.pickle").read_bytes())[strategy]
+    twins = [copy.copy(device), copy.deepcopy(device), pickle.loads(pickle.dumps(device)), stored]
+    assert [carry_on(twin) for twin in twins] == [carry_on(device)] * 4
+
+
+def test_a_pickle_from_a_later_release_is_refused():
+    with pytest.raises(FormatError, match="version 2"):
+        Device().__setstate__((2, {}))
