@@ -1,0 +1,62 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import DATA
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["compare", "nothing.csv"], "nothing.csv: No such file"),
+        (["replay", "."], "Is a directory"),
+        (["compare", "--workload", "x"], "unknown workload 'x': use one of mixed"),
+        (["compare", "--strategy", "x"], "unknown strategy 'x': use one of ida"),
+        (["compare", "--strategy", "no_module:X"], "No module named 'no_module'"),
+        (["compare", "--strategy", "json:X"], "json has no X"),
+        (["compare", "--strategy", "a/b.py:X"], "module:Name"),
+        (["compare", "--strategy", "paired", "--qp-banks", "4"], "needs 8 QP banks"),
+        (["compare", "--reserved-qps", "1"], "reserved_qps must be from 2"),
+        (["compare", "--plot", "no/a.png"], "no such folder"),
+        (["compare", "--device", "a"], "no TRACE"),
+        (["compare", "--format", "xml"], "xml"),
+        (["compare", "bad.csv"], "bad.csv, line 2: unknown QP '\\x1b[2Jq'"),
+        (["replay", "bad.csv", "--details"], "--details goes with"),
+        (["replay", DATA / "recordings" / "two-devices.events"], "rxe0, rxe1"),
+        (["inspect", DATA / "listings" / "two-devices-cq.txt"], "not the hardware"),
+        (["inspect", "--qp-banks", "0"], "--qp-banks must be from 1"),
+    ],
+)
+def test_bad_input_exits_2_with_the_cause(run, arguments, cause):
+    Path("bad.csv").write_text("op,name\ndestroy_qp,\x1b[2Jq\n")
+    done = run(*arguments)
+    assert (done.status, done.out) == (2, "")
+    assert cause in done.err
+
+
+def test_recorder_prints_the_script(run):
+    script = run("recorder").out
+    assert script.startswith('BEGIN { printf("# rdma-events v1')
+    assert "rdma_restrack_commit_del" in script
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("status", [141, 130], ids=["closed pipe", "Ctrl-C"])
+def test_being_stopped_is_quiet(tmp_path, status):
+    (tmp_path / "long.csv").write_text("op,name\n" + "create_qp,q\ndestroy_qp,q\n" * 50_000)
+    with subprocess.Popen(
+        [sys.executable, "-m", "bankalloc", "replay", tmp_path / "long.csv"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdout.readline()
+        if status == 141:
+            process.stdout.close()
+        else:
+            process.send_signal(signal.SIGINT)
+            process.stdout.read()
+        assert (process.stderr.read(), process.wait()) == (b"", status)

@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support import DATA, rows_of
+
+TRACE = """\
+op,name,ctx,type,send_cq,recv_cq
+open_ctx,my job lqpn 5 type GSI
+create_cq,cq,my job lqpn 5 type GSI
+create_qp,gsi,,GSI
+create_qp,=qp\x1b,my job lqpn 5 type GSI,UD,cq,cq
+create_qp,third
+close_ctx,my job lqpn 5 type GSI
+"""
+
+
+def test_csv_has_a_row_for_each_create_with_the_drivers_result(run):
+    path = DATA / "vectors" / "hns-exhaustion.csv.gz"
+    flags = [
+        "--num-qps",
+        "128",
+        "--num-cqs",
+        "32",
+        "--reserved-qps",
+        "11",
+        "--reserved-cqs",
+        "3",
+        "--format",
+        "csv",
+    ]
+    header, *lines = run("replay", path, "--strategy", "hns-context", *flags).out.splitlines()
+    expected = []
+    for row in rows_of(path):
+        if number := row["hns-context"]:
+            banks = 8 if row["op"] == "create_qp" else 4
+            bank = int(number) % banks if number.isdigit() else ""
+            expected.append(f"{row['op']},{row['name']},{number},{bank}")
+    assert (header, lines) == ("op,name,number,bank", expected)
+
+
+def test_the_table_ends_with_a_summary(run):
+    assert run("replay", "-", "--num-qps", 9, "--until", 5, stdin=TRACE).out.splitlines() == [
+        "op           number  bank  name",
+        "create_cq         0     0  cq",
+        "create_qp         1     1  gsi",
+        r"create_qp         8     0  =qp\x1b",
+        "create_qp    ENOSPC     -  third",
+        "",
+        "3 created, 1 refused, 0 skipped",
+        "Live QPs by bank: 1 0 0 0 0 0 0 0",
+        "Live CQs by bank: 1 0 0 0",
+    ]
+
+
+def test_csv_holds_no_formula(run):
+    assert "create_qp,'=qp\\x1b,8,0\n" in run("replay", "-", "--format", "csv", stdin=TRACE).out
+
+
+def test_rdma_format_lists_the_qps_live_after_n_events(run):
+    out = run("replay", "-", "--format", "rdma", "--until", 4, "--details", stdin=TRACE).out
+    assert out.splitlines() == [
+        "link hns_0/1 lqpn 1 type GSI state RESET sq-psn 0 comm [ib_core]",
+        "    drv_bank 1",
+        "link hns_0/1 lqpn 8 type UD state RESET sq-psn 0 pid 4194305 comm my_job_lqpn_5_t",
+        "    drv_bank 0 drv_send_cqn 0 drv_recv_cqn 0",
+    ]
+    assert run("replay", "-", "--format", "rdma-json", "--until", 0, stdin=TRACE).out == "[]\n"
+    rows = json.loads(run("replay", "-", "--format", "rdma-json", stdin=TRACE).out)
+    assert [(row["lqpn"], row["state"]) for row in rows] == [(1, "RESET"), (9, "RESET")]
+
+
+@pytest.mark.parametrize("details", [[], ["--details"]])
+@pytest.mark.parametrize("format", ["rdma", "rdma-json"])
+def test_inspect_reads_the_listings_back(run, format, details):
+    listing = run("replay", "-", "--format", format, "--until", 5, *details, stdin=TRACE).out
+    done = run("inspect", "--format", "json", stdin=listing)
+    assert done.err == ""
+    assert json.loads(done.out)["devices"] == [
+        {"name": "hns_0", "qpns": [1, 8, 9], "loads": [1, 1, 0, 0, 0, 0, 0, 0], "imbalance": 1.0}
+    ]
+
+
+def test_a_late_start_warns_once_on_standard_error(run):
+    done = run("replay", DATA / "recordings" / "late-start.events")
+    assert done.status == 0
+    assert done.err.startswith("bankalloc: warning: ")
+    assert done.err.count("\n") == 1
+
+
+def test_a_users_strategy_is_found_in_the_current_folder(run):
+    Path("policy_here.py").write_text(
+        "from bankalloc.sim import Banked\n"
+        "class Five(Banked):\n"
+        "    def qp_banks(self, request): return [5]\n"
+        "class Broken(Banked):\n"
+        "    def qp_banks(self, request): return {}['x']\n"
+    )
+    done = run("replay", "-", "--strategy", "policy_here:Five", "--format", "csv", stdin=TRACE)
+    assert done.out.endswith("third,21,5\n")
+    done = run("compare", "-", "--strategy", "policy_here:Broken", stdin=TRACE)
+    assert done.status == 2
+    assert done.err.endswith("policy_here.py, line 5), while replaying standard input, line 5\n")

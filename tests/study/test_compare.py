@@ -1,0 +1,124 @@
+from dataclasses import replace
+
+import pytest
+
+from bankalloc.sim import STRATEGIES, Banked, Event, Geometry
+from bankalloc.study import WORKLOADS, Result, compare
+from bankalloc.study._metrics import MAX_HISTORY
+from tests.support import BUNDLED
+
+# Under `ida` the CQs are 0 and 1, and the QPs 8, 9, 10, then 8 again.
+WORKED = [
+    Event("create_qp", "gsi", type="GSI"),
+    Event("open_ctx", "c"),
+    Event("create_cq", "x", "c"),
+    Event("create_cq", "y", "c"),
+    Event("create_qp", "a", "c", send_cq="x", recv_cq="x"),
+    Event("create_qp", "b", "c", send_cq="x", recv_cq="y"),
+    Event("create_qp", "k"),
+    Event("create_qp", "refused"),
+    Event("destroy_qp", "a"),
+    Event("create_qp", "d", "c", send_cq="y"),
+    Event("close_ctx", "c"),
+]
+
+
+def one(events, strategy="ida", geometry=None, **options):
+    (result,) = compare({"w": events}, [strategy], geometry, **options)
+    return result
+
+
+def test_every_metric_on_a_worked_example():
+    result = one(WORKED, geometry=Geometry(num_qps=11), history=True)
+    assert replace(result, history=()) == Result(
+        *("w", "ida"),
+        imbalance=1.0,
+        cq_imbalance=1.0,
+        peak_live=3,
+        peak_spread=1,
+        reuses=1,
+        min_reuse_distance=0,
+        highest_qpn=10,
+        send_affinity=2 / 3,
+        affinity=1 / 3,
+        failures=1,
+        probes_per_alloc=1.0,
+        ns_per_event=None,
+        source="trace",
+        history=(),
+    )
+    samples = [(events, sum(loads)) for events, loads in result.history]
+    assert samples == [(5, 1), (6, 2), (7, 3), (9, 2), (10, 3), (11, 1)]
+
+
+def test_imbalance_is_a_ratio_of_sums():
+    # Two banks: the loads go (1, 0), (1, 1), (2, 1), (2, 0).
+    events = [*(Event("create_qp", name) for name in "abc"), Event("destroy_qp", "b")]
+    result = one(events, geometry=Geometry(qp_banks=2))
+    assert (result.imbalance, result.peak_spread) == (6 / 5, 2)
+    kernel_cqs = [Event("create_cq", name) for name in "abc"]
+    assert one(kernel_cqs, "hns-context").cq_imbalance == (1 + 2 + 3) / 3
+
+
+def test_reuse_distance_counts_the_qpns_in_between():
+    loop = [Event("create_qp", "q"), Event("destroy_qp", "q")] * 5
+    result = one(loop, "banked", Geometry(num_qps=32))
+    assert (result.reuses, result.min_reuse_distance) == (2, 2)
+
+
+def test_what_does_not_exist_is_none():
+    result = one([Event("create_qp", "gsi", type="GSI")])
+    assert (result.imbalance, result.highest_qpn, result.probes_per_alloc) == (None, None, None)
+    assert one(WORKED, geometry=Geometry(qp_banks=4)).affinity is None
+
+
+def test_only_banking_gives_balance_and_late_reuse_together():
+    ida, cyclic, banked = compare(["survivors"], ["ida", "cyclic", "banked"])
+    assert (ida.min_reuse_distance, cyclic.reuses, banked.reuses) == (0, 0, 0)
+    assert max(ida.imbalance, banked.imbalance) < 1.05
+    assert cyclic.imbalance > 7
+
+
+def test_on_the_recordings_all_three_are_about_as_even():
+    results = compare(["mixed", "perftest", "nvme"], ["ida", "cyclic", "banked"])
+    assert all(1.015 < result.imbalance < 1.075 for result in results)
+    assert {result.source for result in results} == {"recorded"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_near_full_wraps_and_fails(seed):
+    (result,) = compare(["near-full"], ["banked"], seed=seed)
+    assert min(result.failures, result.reuses) > 0
+
+
+def test_the_seed_alone_decides_a_synthetic_workload():
+    first, again, other = (compare(["churn"], ["cyclic"], seed=seed) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_scans_probe_more_than_banked_on_a_fragmented_space():
+    results = compare(["churn"], ["banked", "bitmap-scan", "shared-ida"])
+    assert [result.probes_per_alloc > 1 for result in results] == [False, True, True]
+
+
+def test_paths_classes_and_generators_go_where_names_do():
+    class Mine(Banked):
+        pass
+
+    by_name, by_path = compare(["nvme", BUNDLED / "nvme.csv"], [Mine])
+    assert by_path == replace(by_name, workload="nvme (2)", source="trace")
+    assert by_name.strategy == "Mine"
+    results = compare({"once": iter(WORKED)}, STRATEGIES, time=True)
+    assert [(r.peak_live, r.ns_per_event > 0) for r in results] == [(4, True)] * 9
+
+
+def test_the_defaults_leave_out_what_the_banks_do_not_suit():
+    with pytest.warns(UserWarning, match="left out hns-affinity, hns-context"):
+        results = compare(WORKLOADS, geometry=Geometry(64, qp_banks=16))
+    assert len(results) == 3 * len(WORKLOADS)
+
+
+def test_history_is_thinned_and_keeps_its_end():
+    history = one([Event("create_qp", str(n)) for n in range(10_002)], history=True).history
+    assert MAX_HISTORY / 2 <= len(history) <= MAX_HISTORY + 1
+    assert [events for events, _ in (history[0], history[-1])] == [1, 10_002]
