@@ -1,0 +1,26 @@
+"""A new bank policy, compared with `hns-context`.
+
+Run it with `python examples/new_policy.py`, or from this folder with
+`bankalloc compare --strategy hns-context --strategy new_policy:Slack`.
+"""
+
+from collections.abc import Sequence
+
+from bankalloc.sim import HnsContext, QpRequest
+from bankalloc.study import compare
+
+
+class Slack(HnsContext):
+    """Keep a QP beside its CQ, until that puts its banks 16 QPs ahead of the emptiest."""
+
+    def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
+        pair, loads = super().qp_banks(request), self.qpns.loads
+        if pair is not None and min(loads[bank] for bank in pair) < min(loads) + 16:
+            return pair
+        return None  # Any bank.
+
+
+if __name__ == "__main__":
+    print("workload  strategy     imbalance  affinity")
+    for r in compare(["mixed", "perftest", "nvme"], ["hns-context", Slack]):
+        print(f"{r.workload:<10}{r.strategy:<13}{r.imbalance:>9.2f}{r.affinity:>10.0%}")
