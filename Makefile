@@ -17,13 +17,13 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 bench: .venv/.dev
-	$(BIN)/python -m pytest benchmarks $(ARGS)
+	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet $(ARGS)
 
 test-compiled: compiled
 	.venv-compiled/bin/python -m pytest tests/core tests/sim
 
 bench-compiled: compiled
-	.venv-compiled/bin/python -m pytest benchmarks $(ARGS)
+	.venv-compiled/bin/python -m pytest benchmarks -q --benchmark-quiet $(ARGS)
 
 FUZZ_SECONDS ?= 120
 fuzz: .venv/.dev

@@ -154,3 +154,16 @@ class RoaringPeer(Peer):
             self.loads[bank] -= 1
         finally:
             self.release()
+
+
+class EmptyCalls:
+    """The floor: what two method calls cost when they do nothing."""
+
+    def __init__(self, size: int, num_banks: int = 8, *, reuse: str = "lowest") -> None:
+        pass
+
+    def alloc(self) -> int:
+        return 0
+
+    def free(self, id: int) -> None:
+        pass
