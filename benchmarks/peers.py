@@ -24,8 +24,7 @@ class Peer:
         self.loads = [0] * num_banks
         self.cursors = [0] * num_banks
         self.banks = [self.all_free(self.per_bank) for _ in range(num_banks)]
-        lock = Lock()
-        self.acquire, self.release = lock.acquire, lock.release
+        self.lock = Lock()
 
     @staticmethod
     def all_free(count: int) -> SortedList | bitarray | BitMap:
@@ -40,7 +39,7 @@ class SortedListPeer(Peer):
         return SortedList(range(count))
 
     def alloc(self) -> int:
-        self.acquire()
+        self.lock.acquire()
         try:
             loads = self.loads
             bank = loads.index(min(loads))
@@ -58,11 +57,11 @@ class SortedListPeer(Peer):
             loads[bank] += 1
             return slot * self.num_banks + bank
         finally:
-            self.release()
+            self.lock.release()
 
     def free(self, id: int) -> None:
         bank, slot = id % self.num_banks, id // self.num_banks
-        self.acquire()
+        self.lock.acquire()
         try:
             free = self.banks[bank]
             if not 0 <= id < self.size or slot in free:
@@ -70,7 +69,7 @@ class SortedListPeer(Peer):
             free.add(slot)
             self.loads[bank] -= 1
         finally:
-            self.release()
+            self.lock.release()
 
 
 class BitarrayPeer(Peer):
@@ -81,7 +80,7 @@ class BitarrayPeer(Peer):
         return ~bitarray(count)
 
     def alloc(self) -> int:
-        self.acquire()
+        self.lock.acquire()
         try:
             loads = self.loads
             bank = loads.index(min(loads))
@@ -99,11 +98,11 @@ class BitarrayPeer(Peer):
             loads[bank] += 1
             return slot * self.num_banks + bank
         finally:
-            self.release()
+            self.lock.release()
 
     def free(self, id: int) -> None:
         bank, slot = id % self.num_banks, id // self.num_banks
-        self.acquire()
+        self.lock.acquire()
         try:
             free = self.banks[bank]
             if not 0 <= id < self.size or free[slot]:
@@ -111,7 +110,7 @@ class BitarrayPeer(Peer):
             free[slot] = 1
             self.loads[bank] -= 1
         finally:
-            self.release()
+            self.lock.release()
 
 
 class RoaringPeer(Peer):
@@ -122,7 +121,7 @@ class RoaringPeer(Peer):
         return BitMap(range(count))
 
     def alloc(self) -> int:
-        self.acquire()
+        self.lock.acquire()
         try:
             loads = self.loads
             bank = loads.index(min(loads))
@@ -141,11 +140,11 @@ class RoaringPeer(Peer):
             loads[bank] += 1
             return slot * self.num_banks + bank
         finally:
-            self.release()
+            self.lock.release()
 
     def free(self, id: int) -> None:
         bank, slot = id % self.num_banks, id // self.num_banks
-        self.acquire()
+        self.lock.acquire()
         try:
             free = self.banks[bank]
             if not 0 <= id < self.size or slot in free:
@@ -153,7 +152,7 @@ class RoaringPeer(Peer):
             free.add(slot)
             self.loads[bank] -= 1
         finally:
-            self.release()
+            self.lock.release()
 
 
 class EmptyCalls:

@@ -1,6 +1,6 @@
 """`BankAllocator`: pick the least-loaded bank, then a free ID in it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import merge
 from operator import index
 from threading import Lock
@@ -59,9 +59,6 @@ class BankAllocator:
         ]
         self._selector: Final = Selector([slots.start for slots in self._banks])
         self._lock: Final = Lock()
-        # `alloc` and `free` call these two, at half the cost of `with self._lock`.
-        self._acquire: Final[Callable[[], object]] = self._lock.acquire
-        self._release: Final[Callable[[], object]] = self._lock.release
 
     @staticmethod
     def for_qpn(size: SupportsIndex = 2**20, reserved: SupportsIndex = 8) -> "BankAllocator":
@@ -83,17 +80,19 @@ class BankAllocator:
             ValueError: `among` is empty or names an unknown bank.
         """
         banks = None if among is None else self._chosen(among)
-        self._acquire()
+        self._lock.acquire()  # Here and in `free`, as `with` would take twice as long.
         try:
-            selector = self._selector
-            bank = selector.charge_least() if banks is None else selector.charge_least_of(banks)
+            if banks is None:
+                bank = self._selector.charge_least()
+            else:
+                bank = self._selector.charge_least_of(banks)
             slot = self._banks[bank].take_next()
             if slot < 0:
-                selector.discharge(bank)
+                self._selector.discharge(bank)
                 raise self._no_space(1, banks)
             return slot * self._num_banks + bank
         finally:
-            self._release()
+            self._lock.release()
 
     def free(self, id: SupportsIndex) -> None:
         """Give an ID back. Amortised O(log live).
@@ -103,13 +102,13 @@ class BankAllocator:
         """
         number = index(id)
         bank = number % self._num_banks
-        self._acquire()
+        self._lock.acquire()
         try:
             if not self._banks[bank].release(number // self._num_banks):
                 raise self._not_live(number)
             self._selector.discharge(bank)
         finally:
-            self._release()
+            self._lock.release()
 
     def claim(self, id: SupportsIndex) -> int:
         """Take and return this very ID. Moves no cursor.

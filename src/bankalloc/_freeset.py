@@ -8,8 +8,9 @@ over slots that are taken:
   a run in one step. Both are lazy: a page enters when a search finds it full, and
   leaves when one of its slots is freed.
 * `take_next` searches from `cursor`. To serve the lowest slot first, a set that is not
-  cyclic keeps every free slot below the cursor in the heap `_holes`. When the heap
-  outgrows its bound, the cursor drops to the lowest hole and the heap is forgotten.
+  cyclic lists every free slot below the cursor in `_holes`, sorted only when one is
+  wanted. When that list outgrows its bound, the cursor drops to the lowest hole and
+  the list is forgotten.
 
 With p pages, taking or releasing a slot is O(1), or amortised O(log p) where it meets
 a full page. Finding the next live slot is amortised O(log p).
@@ -19,7 +20,6 @@ A byte for each slot is simpler too, but a million of them miss the processor's 
 A flat bitmap takes memory for the whole range, and is searched in linear time.
 """
 
-from heapq import heappop, heappush
 from typing import Final, final
 
 from sortedcontainers import SortedList
@@ -50,6 +50,7 @@ class FreeSet:
         self.cursor = start
         self._cyclic: Final = cyclic
         self._holes: Final[list[int]] = []
+        self._descending = True  # Whether `_holes` is known to be in that order.
         self._pages: Final[dict[int, bytearray]] = {}
         self._order: SortedList[int] | None = None  # The keys of `_pages`, once asked for.
         self._full: Final[set[int]] = set()
@@ -58,7 +59,10 @@ class FreeSet:
     def take_next(self) -> int:
         """Take the slot whose turn it is: the lowest, or the next in the cycle. NONE if full."""
         while self._holes:
-            slot: int = heappop(self._holes)
+            if not self._descending:
+                self._holes.sort(reverse=True)
+                self._descending = True
+            slot = self._holes.pop()
             if self.take(slot):  # It may have been taken by number since it was freed.
                 return slot
 
@@ -67,14 +71,15 @@ class FreeSet:
         page = self._pages.get(slot >> 10)
         if page is not None:
             at = slot >> 3 & 127
-            free = page[at] >> (slot & 7)
-            while not free and at < 127:
+            byte = page[at]
+            ahead = byte >> (slot & 7)
+            while not ahead and at < 127:
                 at += 1
-                free = page[at]
+                ahead = byte = page[at]
                 slot = (slot | 7) + 1
-            slot += _LOWEST_BIT[free]
-            if free and slot < self.stop:
-                page[at] -= _BIT[slot & 7]
+            slot += _LOWEST_BIT[ahead]
+            if ahead and slot < self.stop:
+                page[at] = byte - _BIT[slot & 7]
                 self.cursor = slot + 1
                 return slot
 
@@ -109,8 +114,11 @@ class FreeSet:
             return False
         page[at] = byte = byte + bit
         if not self._cyclic and slot < self.cursor:
-            heappush(self._holes, slot)
-            if len(self._holes) > MAX_HOLES:
+            holes = self._holes
+            if self._descending and holes and slot > holes[-1]:
+                self._descending = False
+            holes.append(slot)
+            if len(holes) > MAX_HOLES:
                 self._forget_holes()
         if self._full and slot >> 10 in self._full:
             self._toggle_full(slot >> 10)
@@ -174,7 +182,7 @@ class FreeSet:
                 self._edges.add(edge)
 
     def _forget_holes(self) -> None:
-        self.cursor = self._holes[0]
+        self.cursor = min(self._holes)
         self._holes.clear()
 
     def _add_page(self, number: int) -> bytearray:
@@ -203,6 +211,7 @@ class FreeSet:
         assert list(self._edges) == sorted(self._full ^ {number + 1 for number in self._full})
         assert self.start <= self.cursor <= self.stop
         assert len(self._holes) <= (0 if self._cyclic else MAX_HOLES)
+        assert not self._descending or self._holes == sorted(self._holes, reverse=True)
         if not self._cyclic:
             below = {slot for slot in live if slot < self.cursor}
             assert below.union(self._holes) == set(range(self.start, self.cursor))

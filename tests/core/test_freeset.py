@@ -21,7 +21,7 @@ def test_a_search_indexes_full_pages_as_runs_and_a_free_splits_them():
     slots._check()
 
 
-def test_the_heap_of_holes_is_bounded():
+def test_the_list_of_holes_is_bounded():
     slots = filled(2 * PAGE_SIZE)
     for slot in range(10, 10 + MAX_HOLES):
         slots.release(slot)
