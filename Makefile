@@ -33,10 +33,11 @@ fuzz: .venv/.dev
 		$(BIN)/python tools/fuzz_readers.py $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
 
+# The memory limit stops mutants that loop while they build a list.
 mutate: .venv/.dev
 	$(PIP) install --group mutate
 	rm -rf mutants
-	$(BIN)/mutmut run
+	ulimit -v 4000000; HYPOTHESIS_PROFILE=no-shrink $(BIN)/mutmut run
 	$(BIN)/mutmut results
 
 clean:

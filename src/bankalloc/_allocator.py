@@ -322,7 +322,7 @@ class BankAllocator:
         state = "reserved" if id < self._reserved else "not allocated"
         return NotAllocatedError(f"cannot free ID {id}: it is {state}")
 
-    def _check(self) -> None:
+    def _check(self) -> None:  # pragma: no mutate block
         """Assert the invariants."""
         self._selector._check()
         for slots, load in zip(self._banks, self._selector.loads, strict=True):

@@ -201,7 +201,7 @@ class FreeSet:
             if self._holes:
                 self._forget_holes()
 
-    def _check(self) -> None:
+    def _check(self) -> None:  # pragma: no mutate block
         """Assert the invariants."""
         live = self.live()
         assert _ALL_FREE not in self._pages.values()

@@ -138,7 +138,7 @@ class Ida:
     def __repr__(self) -> str:
         return f"<Ida, {self._count} live>"
 
-    def _check(self) -> None:
+    def _check(self) -> None:  # pragma: no mutate block
         """Assert the invariants."""
         self._slots._check()
         assert self._count == len(self._slots.live())

@@ -68,7 +68,7 @@ class Selector:
             self._low = load
             self._next = bank
 
-    def _check(self) -> None:
+    def _check(self) -> None:  # pragma: no mutate block
         """Assert the invariant."""
         assert min(self.loads) >= self._low
         assert self._low not in self.loads[: self._next]
