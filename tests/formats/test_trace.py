@@ -39,6 +39,7 @@ SAVED = {
     "spaced headers": CLEAN.replace("send_cq", "Send CQ"),
     "titles and empty rows": 'Run 7, "Tuesday\n\n' + CLEAN.replace("\n", "\n,,,\n\n"),
     "comments": CLEAN + "# the end\n",
+    "code fences": f"```csv\n{CLEAN}```\n",
     "header again": CLEAN + CLEAN.splitlines()[0],
     "short rows": CLEAN.replace(",,,,,", ""),
     "other columns": "".join(f"x,{line},y\n" for line in CLEAN.splitlines()),

@@ -25,6 +25,7 @@ _OTHER_LISTINGS = {
     "ctxn": "a context listing",
     "data": "a raw (-r) listing",
 }
+_PORT = re.compile(r"/(?:[0-9]*|-)$")
 _RAW_TEXT = re.compile(r"^(?:link|dev) \S+ [0-9 \n]{16}", re.MULTILINE)
 _CUT_IN_HEAD = re.compile(r"(?:\n| )(?:link \S*|link|lin|li)\Z|\nl\Z")
 
@@ -130,7 +131,7 @@ class _Listing:
             else:
                 self._other = self._other or other
             return
-        device, _, port = _device(row).partition("/")
+        device, port = _PORT.sub("", _device(row)), _device(row).partition("/")[2]
         comm, pid = row.get("comm"), _number(row.get("pid", ""))
         if comm and pid is None:
             comm = comm.removeprefix("[").removesuffix("]")

@@ -118,9 +118,9 @@ def _event(cells: list[str], origin: str) -> Event:
 
 
 def _is_remark(row: list[str], header: Header) -> bool:
-    """A comment, the end-of-file mark of DOS, or the header again where files were joined."""
+    """A comment, a code fence, DOS's end mark, or the header again where files were joined."""
     keys = [_column_key(cell) for cell in row[: len(header.cells)]]
-    return row[0].startswith(("#", "\x1a")) or keys == header.cells
+    return row[0].startswith(("#", "```", "\x1a")) or keys == header.cells
 
 
 def _column_key(cell: str) -> str:

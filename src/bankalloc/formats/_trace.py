@@ -28,6 +28,11 @@ def read_trace(path: Source, device: str | None = None) -> Iterator[Event]:
     Raises:
         FormatError: the file cannot be read as a trace. The message gives file and line.
     """
+    return read_until(path, device, None)
+
+
+def read_until(path: Source, device: str | None, limit: int | None) -> Iterator[Event]:
+    """Like `read_trace`, but stops after `limit` events and still tells what was mended."""
     with open_input(path) as source:
         check_limits(source)
         name, lines = source.name, lines_of(source)
@@ -38,11 +43,11 @@ def read_trace(path: Source, device: str | None = None) -> Iterator[Event]:
             except ValueError as error:
                 raise FormatError(f"{name}, line {number}: {error}") from None
             if header:
-                yield from read_table(lines, header, name, number + 1)
+                yield from islice(read_table(lines, header, name, number + 1), limit)
                 return
             if is_recording:
                 found = survey(lines_of(source))
-                yield from read_recording(lines_of(source), found, name, device)
+                yield from read_recording(lines_of(source), found, name, device, limit)
                 return
         raise FormatError(
             f"{name} is not a trace: it is empty, or has neither a CSV header with the"
