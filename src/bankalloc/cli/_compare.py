@@ -59,7 +59,7 @@ def compare(
     qp_banks: opt.QpBanks = opt.DEFAULT.qp_banks,
     cq_banks: opt.CqBanks = opt.DEFAULT.cq_banks,
 ) -> None:
-    """Compare strategies on workloads: balance, reuse, affinity and failures."""
+    """Compare strategies: balance, reuse, affinity and failures."""
     geometry = Geometry(num_qps, num_cqs, reserved_qps, reserved_cqs, qp_banks, cq_banks)
     if plot:
         check_target(plot)

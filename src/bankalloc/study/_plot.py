@@ -70,7 +70,7 @@ def _draw(grid: _Grid) -> "Figure":
     from matplotlib.figure import Figure
 
     strategies = list(dict.fromkeys(name for row in grid.values() for name in row))
-    heights = (1.5 * len(grid) + 1.2, (0.11 * len(strategies) + 0.15) * len(grid) + 1.3)
+    heights = (1.5 * len(grid) + 1.2, (0.14 * len(strategies) + 0.15) * len(grid) + 1.3)
     width = max(1.7 * len(strategies) + 1, 8)
     figure = Figure(figsize=(width, sum(heights)), layout="constrained")
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=heights).flat
