@@ -203,11 +203,9 @@ def test_blocks_default_to_any_alignment_and_may_span_many_pages():
 
 
 @pytest.mark.parametrize("gap", [255, 256, 257, 512])
-def test_loads_that_share_a_low_byte_are_told_apart(gap):
-    allocator = BankAllocator(10_000, 4)
-    allocator.alloc_many(gap, [0])
-    allocator.alloc_many(gap, [1])
-    allocator.alloc_many(gap, [2])
-    assert {id % 4 for id in allocator.alloc_many(gap)} == {3}
-    assert [id % 4 for id in allocator.alloc_many(4)] == [0, 1, 2, 3]
+def test_among_many_banks_loads_that_share_a_low_byte_are_told_apart(gap):
+    allocator = BankAllocator(10_000, 12)
+    allocator.alloc_many(11 * gap, range(11))
+    assert {id % 12 for id in allocator.alloc_many(gap)} == {11}
+    assert [id % 12 for id in allocator.alloc_many(12)] == list(range(12))
     allocator._check()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from bankalloc import Ida, NoSpaceError, NotAllocatedError
-from bankalloc._freeset import PAGE_SIZE
+from bankalloc._freeset import PAGE_SIZE, FreeSet
 from tests.core.test_allocator_model import COPIES, answer
 from tests.support import DATA, rows_of
 
@@ -113,6 +113,22 @@ def test_a_refused_call_says_why_and_changes_nothing(method, arguments, error, m
     assert str(caught.value) == message
     assert repr(ida) == "<Ida, 1 live>"
     assert ida.alloc() == 1
+
+
+def test_alloc_refuses_when_every_id_is_live():
+    ida = Ida()
+    ida._slots = FreeSet(0, 1, cyclic=False)  # Stands in for 2**31 allocations.
+    ida.alloc()
+    with pytest.raises(NoSpaceError, match=r"^no free ID in 0\.\.2147483647$"):
+        ida.alloc()
+    assert len(ida) == 1
+
+
+def test_far_ids_do_not_disturb_near_ones():
+    ida = Ida()
+    far = [ida.alloc_min(n << 20) for n in range(1, 4)]
+    assert [ida.alloc() for _ in range(4)] == [0, 1, 2, 3]
+    assert list(ida) == [0, 1, 2, 3, *far]
 
 
 def test_destroy_leaves_a_fresh_allocator():

@@ -51,6 +51,7 @@ def test_one_of_several_devices_must_be_named():
 
 def test_bpftraces_own_lines_are_passed_over():
     assert read(START + "^C\n\n@sge[12]: 1\n") == EVENTS
+    assert read("12 May, nvme on dev=a\n" + START) == EVENTS
     assert read(START.split("\n", 2)[2]) == EVENTS
     assert read("# rdma-events v1\n") == []
 

@@ -47,7 +47,8 @@ def read_until(path: Source, device: str | None, limit: int | None) -> Iterator[
                 return
             if is_recording:
                 found = survey(lines_of(source))
-                yield from read_recording(lines_of(source), found, name, device, limit)
+                body = islice(enumerate(lines_of(source), 1), number - 1, None)
+                yield from read_recording(body, found, name, device, limit)
                 return
         raise FormatError(
             f"{name} is not a trace: it is empty, or has neither a CSV header with the"
