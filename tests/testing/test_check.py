@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import find, settings
+from hypothesis import Phase, find, settings
 
 from bankalloc import BankAllocator
 from bankalloc.testing import ReferenceAllocator, check_allocator, traces
@@ -116,4 +116,4 @@ def test_traces_reach_every_op_and_two_cqs():
         two_cqs = any(None is not e.send_cq != e.recv_cq is not None for e in events)
         return two_cqs and len({event.op for event in events}) == 6
 
-    assert rich(find(traces(), rich, settings=settings(phases=["generate"], max_examples=500)))
+    assert rich(find(traces(), rich, settings=settings(phases=[Phase.generate], max_examples=500)))
