@@ -167,7 +167,7 @@ class BankAllocator:
     def alloc_block(self, count: SupportsIndex, align: SupportsIndex = 1) -> range:
         """Take the lowest `count` consecutive free IDs that start at a multiple of `align`.
 
-        Moves no cursor. Linear in `count` and in the pages in use below the block.
+        Moves no cursor. Linear in `count` and in the part-filled pages below the block.
 
         >>> BankAllocator.for_qpn().alloc_block(4, align=16)
         range(16, 20)

@@ -45,13 +45,16 @@ FORMS = {
     "text": TEXT,
     "no port": TEXT.replace("/1 ", "/- "),
     "the 2020 bug": TEXT.replace("/1 ", "/"),
+    "pid 0 for the kernel": TEXT.replace("comm [", "pid 0 comm ["),
+    "wrapped owners": TEXT.replace("ib_", "ib\n_").replace("comm ud", "comm u\nd"),
+    "commands": f'$ rdma r s qp | grep "link hns_0/1 lqpn 8 type RC"\n{TEXT}',
     "no trailing spaces": TEXT.replace(" \n", "\n"),
     "driver lines": TEXT.replace(" \n", f" \n    {DRIVER}\n    {DRIVER}\n"),
     "driver fields in line": TEXT.replace(" \n", f" {DRIVER}\n"),
     "one line": TEXT.replace(" \n", f" \\    {DRIVER}\n"),
     "prompts": f"[root@h ~]# rdma -dd res show qp link hns_0/1 lqpn 8 type RC\n{TEXT}[root@h ~]# ",
     "mail": "On Monday, a link broke:\n" + textwrap.indent(TEXT, "> > ") + "Thanks\n",
-    "reflowed": textwrap.fill(TEXT, 50) + "\n",
+    "reflowed": textwrap.fill("$ rdma res show qp\n" + TEXT, 72) + "\n",
     "colours": TEXT.replace("lqpn", "\x1b[01;31m\x1b[Klqpn\x1b[m\x1b[K"),
     "beside others": "".join(OTHERS.values()) + TEXT + "".join(OTHERS.values()),
     "JSON": json.dumps(ROWS, separators=(",", ":")),
@@ -121,10 +124,19 @@ def test_a_process_name_is_not_taken_for_fields(comm):
     assert brief(read(PRETTY.replace('"ud"', f'"{comm}"'))) == expected
 
 
+def test_a_row_without_a_proper_number_is_left_out_with_a_warning():
+    with pytest.warns(UserWarning, match="1 incomplete row"):
+        assert brief(read(TEXT.replace("lqpn 14", "lqpn " + "9" * 20))) == QPS[::2]
+
+
+def test_an_empty_process_name_does_not_swallow_the_next_row():
+    assert brief(read(TEXT.replace("ib_send_bw", ""))) == [QPS[0], (14, "RC", 1523, None), QPS[2]]
+
+
 @pytest.mark.parametrize("form", ["text", "JSON"])
 def test_a_listing_cut_anywhere_warns_and_invents_nothing(form):
     text = FORMS[form]
-    start, stop = text.rindex("link" if form == "text" else "{"), text.rindex("comm") + 5
+    start, stop = text.rindex("link" if form == "text" else "{"), len(text.rstrip())
     for length in range(start + 1, stop):
         with pytest.warns(UserWarning, match="cut short"):
             found = numbers(read(text[:length]))["hns_0"]

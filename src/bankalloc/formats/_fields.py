@@ -24,11 +24,11 @@ def _run(char: str, most: int) -> str:
 
 _KEYS = _wrapped(
     *("link", "dev", "ifname", "port", "lqpn", "type", "pid", "comm"),
-    *("qp-type", "cm-idn", "cqn", "srqn", "ctxn", "mrn", "pdn", "data", "cm_id"),
+    *("qp-type", "ps", "cm-idn", "cqn", "cqe", "srqn", "ctxn", "mrn", "pdn", "data", "qp"),
 )
 _KEY = re.compile(rf"(?<![\w-])({_KEYS})(\s?\"\s{{0,8}}:\s{{0,8}}|\s{{1,8}})|(\[\s?\{{|[{{\]])")
 _STRING = re.compile(r'"(?:[^"\\]|\\[\s\S]){0,300}+"')
-_NUMBER = re.compile(_run("[0-9]", 10))
+_NUMBER = re.compile(_run("[0-9]", 10) + "(?![0-9])")
 _NAME = _run(r'[^\s/"]', 64)
 _NEXT_RECORD = rf"(?:{_wrapped('link')})\s{{1,8}}{_NAME}\n?/"
 _TEXT_VALUES = {
@@ -36,12 +36,13 @@ _TEXT_VALUES = {
     "dev": re.compile(r"\S{1,64}"),
     "type": re.compile(rf"{_wrapped(*QP_TYPES)}|{_run('[A-Z0-9_]', 32)}(?=\s)"),
     "qp-type": re.compile("[A-Z]"),
+    "ps": re.compile("[A-Z]"),
     # A kernel user is in brackets. A process's name has 15 bytes at most, and may have
-    # spaces. It goes on over a line's end only if a record or a driver field comes next.
+    # spaces. It goes on over a line's end only if the record plainly ends after that.
     "comm": re.compile(
         rf"\[(?:\n?[\w.-]){{1,56}}\n?\](?!\S)"
-        rf"|(?:(?!\s(?:{_NEXT_RECORD}|drv_|wr_id| )|\\).){{1,15}}"
-        rf"(?:\n(?!drv_)[\w.-][\w. -]{{0,14}}(?=\n(?:{_NEXT_RECORD}|drv_)))?"
+        rf"|(?!drv_|(?<=\n){_NEXT_RECORD})(?:(?!\s(?:{_NEXT_RECORD}|drv_|wr_id| )|\\).){{1,15}}"
+        rf"(?:(?<! )\n(?!drv_|0x)\w[\w.-]{{0,13}}(?= \n| ?\n?drv_|\n{_NEXT_RECORD}))?"
     ),
 }
 _DECORATION = re.compile(
@@ -49,8 +50,11 @@ _DECORATION = re.compile(
     r"|(?<=\n)(?:[^\S\n]|>)+"  # Indents and mail quotes.
 )
 # A command line can hold fields too: rdma res show qp link hns_0/1 lqpn 8.
-_COMMAND = re.compile(r'rdma(?<!comm rdma)(?<!"rdma)(?: +-\w+)* +res\w*\b[^"\n]{0,300}')
-_PROMPT = re.compile(r"^(?:.{0,200}[$#%] ?)?(?:sudo )?(?:rdma res)?\s*$")
+# If it has a state as well, a mailer has joined it to the first row, and it stays.
+_COMMAND = re.compile(
+    r'\n(?:(?!comm[ "]).){0,200}?rdma(?: +-\w+)* +r(?:e|es\w*)?\b(?!.{0,300}state\W+[A-Z]).{0,300}'
+)
+_PROMPT = re.compile(r"(?:.{0,200}[$#%])?\s*$")
 
 
 class Fields:
@@ -86,7 +90,9 @@ class Fields:
         yield self._clean(rest), True
 
     def _clean(self, text: str) -> str:
-        text = _COMMAND.sub("rdma res", _DECORATION.sub("", text.replace("\xa0", " ")))
+        text = _DECORATION.sub("", text.replace("\xa0", " "))
+        if "rdma " in text:
+            text = _COMMAND.sub("\n$", text)
         if self.blank:
             self.blank = all(_PROMPT.match(line.strip("[]{} ")) for line in set(text.split("\n")))
         return text

@@ -16,18 +16,19 @@ COMMAND = "`rdma resource show qp`"
 # The field that gives each other listing away. An SRQ or a cm_id has an lqpn too.
 _OTHER_LISTINGS = {
     "srqn": "an SRQ listing",
-    "cqn": "a CQ listing, whose cqn is a kernel tracking ID and not the hardware's CQN",
-    "qp-type": "a cm_id listing",
-    "cm-idn": "a cm_id listing",
-    "cm_id": "a summary of resource counts",
+    **dict.fromkeys(("cqn", "cqe"), "a CQ listing, whose cqn is a tracking ID, not the hardware's"),
+    **dict.fromkeys(("qp-type", "ps", "cm-idn"), "a cm_id listing"),
+    "qp": "a summary of resource counts",
     "mrn": "an MR listing",
     "pdn": "a PD listing",
     "ctxn": "a context listing",
     "data": "a raw (-r) listing",
 }
 _PORT = re.compile(r"/(?:[0-9]*|-)$")
-_RAW_TEXT = re.compile(r"^(?:link|dev) \S+ [0-9 \n]{16}", re.MULTILINE)
-_CUT_IN_HEAD = re.compile(r"(?:\n| )(?:link \S*|link|lin|li)\Z|\nl\Z")
+_RAW_TEXT = re.compile(r"^(?:link|dev) \S+ [0-9 \n]{8}", re.MULTILINE)
+# Text that stops in a row's first words, in a kernel owner's brackets, or before the
+# space that the tool prints after a process's name.
+_CUT = re.compile(r"(?:\s(?:link \S*|link|lin|li)|\nl|comm \[[^\]\n]*| \nlink .* comm .*[^\]\s])\Z")
 
 _Row = dict[str, str]
 
@@ -103,7 +104,7 @@ class _Listing:
         ownerless = _is_qp(last) and "comm" not in last and self._has_owners
         if self._broken:
             yield f"the listing is cut short or damaged: {self._broken} incomplete row(s) left out"
-        elif self._in_list or unfinished or ownerless or _CUT_IN_HEAD.search(tail):
+        elif self._in_list or unfinished or ownerless or _CUT.search(tail):
             yield "the listing seems to be cut short, so QPs may be missing"
         if self._repeated:
             yield f"{self._repeated} QP(s) are listed more than once, and are counted once"
@@ -126,13 +127,13 @@ class _Listing:
     def _add(self, row: _Row) -> None:
         if not _is_qp(row):
             other = next((what for key, what in _OTHER_LISTINGS.items() if key in row), None)
-            if "lqpn" in row and not _has_other_id(row):
+            if ("lqpn" in row or (_device(row) and "type" in row)) and not _has_other_id(row):
                 self._broken += 1
             else:
                 self._other = self._other or other
             return
         device, port = _PORT.sub("", _device(row)), _device(row).partition("/")[2]
-        comm, pid = row.get("comm"), _number(row.get("pid", ""))
+        comm, pid = row.get("comm"), _number(row.get("pid", "")) or None  # Once 0 for the kernel.
         if comm and pid is None:
             comm = comm.removeprefix("[").removesuffix("]")
         qp = ListedQp(int(row["lqpn"]), row["type"], _number(row.get("port", port)), pid, comm)
@@ -153,9 +154,9 @@ def _is_qp(row: _Row) -> bool:
 
 
 def _has_other_id(row: _Row) -> bool:
-    """Whether the row is an SRQ's or a cm_id's. After `comm`, such a key is someone else's."""
+    """Whether the row is another listing's. After `comm`, such a key is someone else's."""
     for key in row:
-        if key in ("srqn", "qp-type", "cm-idn"):
+        if key in ("srqn", "qp-type", "ps", "cm-idn") or (key == "data" and "type" not in row):
             return True
         if key == "comm" and "type" in row:
             break
