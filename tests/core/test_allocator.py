@@ -202,6 +202,13 @@ def test_blocks_default_to_any_alignment_and_may_span_many_pages():
     allocator._check()
 
 
+@pytest.mark.parametrize("blocker", [2047, 2048, 2049])
+def test_a_block_starts_just_past_a_live_id_at_a_page_edge(blocker):
+    allocator = BankAllocator(4096, 2, reserved=blocker - 1)
+    allocator.claim(blocker)
+    assert allocator.alloc_block(2) == range(blocker + 1, blocker + 3)
+
+
 @pytest.mark.parametrize("gap", [255, 256, 257, 512])
 def test_among_many_banks_loads_that_share_a_low_byte_are_told_apart(gap):
     allocator = BankAllocator(10_000, 12)
