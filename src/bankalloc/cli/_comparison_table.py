@@ -59,7 +59,7 @@ def _table(results: list[Result], topic: _Topic) -> Iterator[str]:
     for column in columns.values():
         width = max(4, *map(cell_len, column)) + 2
         if cell_len(lines[0]) + width > WIDTH:  # The other strategies go in a block below.
-            yield from lines
+            yield from [*lines, ""]
             lines = stubs
         lines = [
             line + pad(cell, width, right=True) for line, cell in zip(lines, column, strict=True)
