@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from bankalloc import FormatError
-from bankalloc._arguments import integer
 from bankalloc.formats._output import defuse, undo_defuse
 from bankalloc.sim import Event
-from bankalloc.sim._events import OPS
-from bankalloc.sim._objects import MAX_PORT, qp_type
+from bankalloc.sim._events import OPS, unknown_op
+from bankalloc.sim._objects import qp_arguments
 
 COLUMNS = ("op", "name", "ctx", "type", "send_cq", "recv_cq", "max_send_sge", "port")
 DELIMITERS = ",;\t"
@@ -54,7 +53,7 @@ def read_table(lines: Iterable[str], header: Header, name: str, first: int) -> I
             if cells[0].lower() in OPS:
                 yield _event(cells, origin)
             elif not _is_remark(row, header):
-                raise ValueError(f"unknown op {cells[0][:40]!r}: use one of {', '.join(OPS)}")
+                raise unknown_op(cells[0][:40])
         except ValueError as error:
             raise FormatError(f"{origin}: {error}") from None
 
@@ -62,14 +61,13 @@ def read_table(lines: Iterable[str], header: Header, name: str, first: int) -> I
 def to_row(event: Event) -> list[object]:
     """An event's cells, in the order of COLUMNS. A ValueError if they would not read back."""
     if event.op not in OPS:
-        raise ValueError(f"unknown op {event.op!r}: use one of {', '.join(OPS)}")
+        raise unknown_op(event.op)
     row: list[object] = [event.op, _name_cell(event.name)]
     if event.op.startswith("create"):
         row.append(_name_cell(event.ctx))
     if event.op == "create_qp":
-        row += [qp_type(event.type), _name_cell(event.send_cq), _name_cell(event.recv_cq)]
-        row.append(integer("max_send_sge", event.max_send_sge, 0))
-        row.append(integer("port", event.port, 1, MAX_PORT))
+        type, sges, port = qp_arguments(event.type, event.max_send_sge, event.port)
+        row += [type, _name_cell(event.send_cq), _name_cell(event.recv_cq), sges, port]
     return row + [""] * (len(COLUMNS) - len(row))
 
 
@@ -97,24 +95,17 @@ def _rows(
 
 
 def _event(cells: list[str], origin: str) -> Event:
-    op, name, ctx, type, send_cq, recv_cq, sges, port = cells
+    op, name, ctx, type, send_cq, recv_cq, sge_cell, port_cell = cells
     op = op.lower()
     if not name:
         raise ValueError(f"{op} has no name")
     if op != "create_qp":
         owner = _name(ctx) if op == "create_cq" else None
         return Event(op, undo_defuse(name), owner, origin=origin)
-    return Event(
-        op,
-        undo_defuse(name),
-        _name(ctx),
-        qp_type(type or "RC"),
-        _name(send_cq),
-        _name(recv_cq),
-        _number("max_send_sge", sges),
-        integer("port", _number("port", port), 1, MAX_PORT),
-        origin,
-    )
+    sges, port = _number("max_send_sge", sge_cell), _number("port", port_cell)
+    type, sges, port = qp_arguments(type or "RC", sges, port)
+    cqs = _name(send_cq), _name(recv_cq)
+    return Event(op, undo_defuse(name), _name(ctx), type, *cqs, sges, port, origin)
 
 
 def _is_remark(row: list[str], header: Header) -> bool:

@@ -8,6 +8,10 @@ from bankalloc.sim._objects import Context, Cq, Qp
 OPS = ("open_ctx", "close_ctx", "create_cq", "destroy_cq", "create_qp", "destroy_qp")
 
 
+def unknown_op(op: str) -> ValueError:
+    return ValueError(f"unknown op {op!r}: use one of {', '.join(OPS)}")
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """One step of a trace. Contexts, CQs and QPs each have their own names.

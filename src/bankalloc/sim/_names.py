@@ -4,9 +4,8 @@ No device takes part, so a trace is right or wrong whatever a strategy refuses.
 """
 
 from bankalloc import FormatError
-from bankalloc._arguments import integer
-from bankalloc.sim._events import OPS, Event
-from bankalloc.sim._objects import MAX_PORT, SPECIAL_QPNS, qp_type
+from bankalloc.sim._events import OPS, Event, unknown_op
+from bankalloc.sim._objects import SPECIAL_QPNS, qp_arguments
 
 _KINDS = {"ctx": "context", "cq": "CQ", "qp": "QP"}
 
@@ -32,7 +31,7 @@ class Names:
         self._count += 1
         try:
             if event.op not in OPS:
-                raise ValueError(f"unknown op {event.op!r}: use one of {', '.join(OPS)}")
+                raise unknown_op(event.op)
             if event.op.startswith(("open", "create")):
                 self._begin(key_of(event), event)
                 return []
@@ -53,8 +52,7 @@ class Names:
             if parent[0] == "cq" and self.live[parent].ctx != event.ctx:
                 raise ValueError(f"{_describe(parent)} belongs to another context than the QP")
         if key[0] == "qp":
-            integer("max_send_sge", event.max_send_sge, 0)
-            type, port = qp_type(event.type), integer("port", event.port, 1, MAX_PORT)
+            type, _, port = qp_arguments(event.type, event.max_send_sge, event.port)
             if type in SPECIAL_QPNS and self._special.setdefault((type, port), key) != key:
                 raise ValueError(f"port {port} already has a live {type} QP")
         else:

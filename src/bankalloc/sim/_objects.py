@@ -1,6 +1,9 @@
 """What a device hands out. The objects are immutable, and equal only to themselves."""
 
 from dataclasses import dataclass
+from typing import SupportsIndex
+
+from bankalloc._arguments import integer
 
 SPECIAL_QPNS = {"SMI": 0, "GSI": 1}
 MAX_PORT = 255
@@ -12,8 +15,18 @@ QP_TYPES = (
 )
 
 
-def qp_type(name: str) -> str:
-    """A QP type's name in upper case, or an error that lists the types."""
+def qp_arguments(
+    type: str, max_send_sge: SupportsIndex, port: SupportsIndex
+) -> tuple[str, int, int]:
+    """The type in upper case and the numbers as plain ints, or an error naming the bad one."""
+    return (
+        _qp_type(type),
+        integer("max_send_sge", max_send_sge, 0),
+        integer("port", port, 1, MAX_PORT),
+    )
+
+
+def _qp_type(name: str) -> str:
     if not isinstance(name, str):
         raise TypeError(f"type must be a name such as 'RC', not {type(name).__name__}")
     if name.upper() not in QP_TYPES:
