@@ -6,7 +6,7 @@ to the number that the scan would end on, and count the free numbers that it wou
 
 from sortedcontainers import SortedList
 
-from bankalloc import BankAllocator, Ida, NoSpaceError
+from bankalloc import Ida, NoSpaceError
 from bankalloc._blocks import slots_below
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import QpRequest
@@ -19,7 +19,7 @@ class _Scan:
     def __init__(self, size: int, num_banks: int, reserved: int, resume: bool) -> None:
         self._size, self._reserved, self._resume = size, reserved, resume
         self._banks = [Ida() for _ in range(num_banks)]
-        self._loads = list(BankAllocator(size, num_banks, reserved=reserved).loads)
+        self._loads = [slots_below(reserved, bank, num_banks) for bank in range(num_banks)]
         self._live: SortedList[int] = SortedList()
         self._cursor = reserved
         self.probes = 0

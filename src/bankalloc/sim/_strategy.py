@@ -55,7 +55,11 @@ STRATEGIES: Mapping[str, StrategyClass] = MappingProxyType(
     }
 )
 
-_NEED_BANK_PAIRS = ("hns-affinity", "hns-context", "hns-limit-bank", "paired")
+_NEED_BANK_PAIRS = [
+    name
+    for name, cls in STRATEGIES.items()
+    if isinstance(cls, type) and issubclass(cls, HnsAffinity)
+]
 _METHODS = [name for name in vars(Strategy) if not name.startswith("_")]
 
 
