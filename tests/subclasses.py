@@ -1,0 +1,54 @@
+"""Classes as a user would write them. Stored pickles name them, so they stay as they are."""
+
+from bankalloc import Ida
+from bankalloc.sim import Device, HnsContext, Hooks
+
+
+class Counted(HnsContext):
+    def __init__(self, geometry):
+        super().__init__(geometry)
+        self.asked = 0
+
+    def qp_banks(self, request):
+        self.asked += 1
+        return super().qp_banks(request)
+
+
+class FromNothing:
+    def __init__(self, geometry):
+        self.geometry, self.qpns, self.cqns, self.open = geometry, Ida(), Ida(), set()
+
+    def alloc_qpn(self, request):
+        return self.qpns.alloc_min(self.geometry.reserved_qps)
+
+    def free_qpn(self, qpn):
+        self.qpns.free(qpn)
+
+    def alloc_cqn(self, ctx):
+        return self.cqns.alloc()
+
+    def free_cqn(self, cqn):
+        self.cqns.free(cqn)
+
+    def open_context(self, ctx):
+        self.open.add(ctx)
+
+    def close_context(self, ctx):
+        self.open.remove(ctx)
+
+
+class Counting(Hooks):
+    qps = 0
+
+    def post_create_qp(self, qp):
+        self.qps += 1
+
+
+class Logged(Device):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.log = []
+
+    def open_context(self):
+        self.log.append(super().open_context())
+        return self.log[-1]
