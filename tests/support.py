@@ -18,3 +18,7 @@ VECTORS = [DATA / "vectors" / name for name in GEOMETRIES]
 def rows_of(path):
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
         return list(csv.DictReader(file))
+
+
+def bank_under(masks, id):
+    return sum((id & mask).bit_count() % 2 << bit for bit, mask in enumerate(masks))

@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from heapq import merge
 from operator import index
-from threading import Lock
-from typing import Any, Final, Literal, SupportsIndex, cast, final
+from typing import Any, Final, SupportsIndex, cast, final
 
-from bankalloc import _snapshot
+from bankalloc import _refusals, _snapshot
 from bankalloc._arguments import integer
-from bankalloc._blocks import find_block, slots_below
-from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
-from bankalloc._freeset import NONE, FreeSet
-from bankalloc._selector import Selector
+from bankalloc._banks import Banks
+from bankalloc._blocks import Blocks
+from bankalloc._defaults import QP_BANKS, Reuse
+from bankalloc._errors import InUseError
+from bankalloc._freeset import NONE
+from bankalloc._guard import Guard, refuse_reentry
+from bankalloc._layout import layout_for
 
 MAX_SIZE: Final = 2**31
-MAX_BANKS: Final = 4096
 MAX_BATCH: Final = 2**24
 
 
@@ -22,9 +23,11 @@ MAX_BATCH: Final = 2**24
 class BankAllocator:
     """Hands out IDs `0..size-1` so that the banks stay evenly loaded. Thread-safe.
 
-    An ID's bank is `id % num_banks`. IDs below `reserved` are never handed out, and
-    count as load. Inside a bank, `reuse="lowest"` takes the lowest free ID, and
-    `"cyclic"` the next free one after the last it took. A call that raises changes nothing.
+    An ID's bank is `id % num_banks` or, with `bank_masks`, has as its bit i the parity of
+    `id & bank_masks[i]`. IDs below `reserved` are never handed out, and count as load.
+    Inside a bank, `reuse="lowest"` takes the lowest free ID, and `"cyclic"` the next free
+    one after the last it took. A call that is refused changes nothing, and one that is
+    interrupted happens whole or not at all.
 
     >>> qpns = BankAllocator.for_qpn()
     >>> qpns.alloc(), qpns.alloc(among=[6, 7])
@@ -37,28 +40,24 @@ class BankAllocator:
     def __init__(
         self,
         size: SupportsIndex,
-        num_banks: SupportsIndex = 8,
+        num_banks: SupportsIndex = QP_BANKS,
         *,
         reserved: SupportsIndex = 0,
-        reuse: Literal["lowest", "cyclic"] = "lowest",
+        reuse: Reuse = "lowest",
+        bank_masks: Iterable[SupportsIndex] | None = None,
     ) -> None:
-        self._size: Final = integer("size", size, 1, MAX_SIZE)
-        self._num_banks: Final = integer("num_banks", num_banks, 1, MAX_BANKS)
-        self._reserved: Final = integer("reserved", reserved, 0, self._size)
+        stop = integer("size", size, 1, MAX_SIZE)
+        self._layout: Final = layout_for(num_banks, bank_masks)
+        start = integer("reserved", reserved, 0, stop)
         if reuse not in ("lowest", "cyclic"):
             raise ValueError(f"reuse must be 'lowest' or 'cyclic', not {reuse!r}")
         self._reuse: Final = reuse
-        # Slot s of bank b is the ID s * num_banks + b.
-        self._banks: Final = [
-            FreeSet(
-                slots_below(self._reserved, bank, self._num_banks),
-                slots_below(self._size, bank, self._num_banks),
-                reuse == "cyclic",
-            )
-            for bank in range(self._num_banks)
-        ]
-        self._selector: Final = Selector([slots.start for slots in self._banks])
-        self._lock: Final = Lock()
+        self._banks: Final = Banks(self._layout, start, stop, reuse == "cyclic")
+        self._blocks: Final = Blocks(self._banks)
+        self._guard: Final = Guard(self._banks)
+        # `alloc` and `free` spell out `Guard.run` and the default layout, because the calls
+        # would add a third to their time. This is the bank count, or 0 if there are masks.
+        self._modulus: Final = self._layout.num_banks if bank_masks is None else 0
 
     @staticmethod
     def for_qpn(size: SupportsIndex = 2**20, reserved: SupportsIndex = 8) -> "BankAllocator":
@@ -71,7 +70,7 @@ class BankAllocator:
         return BankAllocator(size, 4, reserved=reserved, reuse="lowest")
 
     def alloc(self, among: Iterable[SupportsIndex] | None = None) -> int:
-        """Take an ID from the least-loaded bank, of all or of those in `among`.
+        """Take an ID from the least-loaded bank that has one, of all or of those in `among`.
 
         Ties go to the lowest bank. Amortised O(log live), plus the length of `among`.
 
@@ -79,36 +78,62 @@ class BankAllocator:
             NoSpaceError: those banks are full.
             ValueError: `among` is empty or names an unknown bank.
         """
-        banks = None if among is None else self._chosen(among)
-        self._lock.acquire()  # Here and in `free`, as `with` would take twice as long.
+        chosen = None if among is None else self._checked(among)
+        guard, banks = self._guard, self._banks
+        if guard.lock._is_owned():
+            refuse_reentry()
         try:
-            if banks is None:
-                bank = self._selector.charge_least()
+            guard.lock.acquire()
+            if guard.damaged:
+                guard.repair()
+
+            if chosen is None:
+                bank = banks.selector.charge_least()
             else:
-                bank = self._selector.charge_least_of(banks)
-            slot = self._banks[bank].take_next()
-            if slot < 0:
-                self._selector.discharge(bank)
-                raise self._no_space(1, banks)
-            return slot * self._num_banks + bank
-        finally:
-            self._lock.release()
+                bank = banks.selector.charge_least_of(chosen)
+            slot = banks.slots[bank].take_next() if bank >= 0 else NONE
+
+            guard.lock.release()
+            if guard.deferred:
+                guard.settle()
+        except BaseException:
+            guard.recover()
+            raise
+        if bank < 0:
+            raise _refusals.no_space(banks, 1, chosen)
+        return slot * self._modulus + bank if self._modulus else self._layout.id_of(bank, slot)
 
     def free(self, id: SupportsIndex) -> None:
-        """Give an ID back. Amortised O(log live).
+        """Give an ID back. Amortised O(log live). A finalizer or a signal handler may call it.
 
         Raises:
             NotAllocatedError: the ID is not live.
         """
-        number = index(id)
-        bank = number % self._num_banks
-        self._lock.acquire()
-        try:
-            if not self._banks[bank].release(number // self._num_banks):
-                raise self._not_live(number)
-            self._selector.discharge(bank)
-        finally:
-            self._lock.release()
+        number = id if type(id) is int else index(id)
+        guard, banks = self._guard, self._banks
+        if guard.lock._is_owned() or not self._modulus:
+            freed = guard.free(number)
+        else:
+            try:
+                guard.lock.acquire()
+                if guard.damaged:
+                    guard.repair()
+
+                bank = number % self._modulus
+                freed = banks.slots[bank].release(number // self._modulus)
+                if freed:
+                    banks.selector.discharge(bank)
+                    if number < banks.lowest_freed:
+                        banks.lowest_freed = number
+
+                guard.lock.release()
+                if guard.deferred:
+                    guard.settle()
+            except BaseException:
+                guard.recover()
+                raise
+        if not freed:
+            raise _refusals.not_live(banks, number)
 
     def claim(self, id: SupportsIndex) -> int:
         """Take and return this very ID. Moves no cursor.
@@ -117,11 +142,11 @@ class BankAllocator:
             InUseError: the ID is live or reserved.
             ValueError: the ID is out of range.
         """
-        number = integer("id", id, 0, self._size - 1)
-        if number < self._reserved:
-            raise InUseError(f"ID {number} is reserved (IDs below {self._reserved} are)")
-        with self._lock:
-            self._claim(number)
+        number = integer("id", id, 0, self.size - 1)
+        if number < self.reserved:
+            raise InUseError(f"ID {number} is reserved (IDs below {self.reserved} are)")
+        if not self._guard.run(self._banks.claim, number):
+            raise InUseError(f"ID {number} is already live")
         return number
 
     def alloc_many(
@@ -134,15 +159,10 @@ class BankAllocator:
             ValueError: `count` is not in `0..2**24`, or `among` is wrong.
         """
         wanted = integer("count", count, 0, MAX_BATCH)
-        banks = None if among is None else self._chosen(among)
-        with self._lock:
-            if self._room(banks) < wanted:
-                raise self._no_space(wanted, banks)
-            selector = self._selector
-            ids = []
-            for _ in range(wanted):
-                bank = selector.charge_least() if banks is None else selector.charge_least_of(banks)
-                ids.append(self._banks[bank].take_next() * self._num_banks + bank)
+        chosen = None if among is None else self._checked(among)
+        ids = self._guard.run(self._banks.take_many, wanted, chosen)
+        if ids is None:
+            raise _refusals.no_space(self._banks, wanted, chosen)
         return ids
 
     def free_many(self, ids: Iterable[SupportsIndex]) -> None:
@@ -152,22 +172,15 @@ class BankAllocator:
             NotAllocatedError: an ID is not live, or is given twice.
         """
         numbers = [index(id) for id in ids]
-        with self._lock:
-            seen = set()
-            for number in numbers:
-                if not self._is_live(number):
-                    raise self._not_live(number)
-                if number in seen:
-                    raise NotAllocatedError(f"cannot free ID {number}: it is given twice")
-                seen.add(number)
-            for number in numbers:
-                self._banks[number % self._num_banks].release(number // self._num_banks)
-                self._selector.discharge(number % self._num_banks)
+        wrong = self._guard.run(self._banks.release_many, numbers)
+        if wrong != NONE:
+            raise _refusals.not_live(self._banks, numbers[wrong], numbers[wrong] in numbers[:wrong])
 
     def alloc_block(self, count: SupportsIndex, align: SupportsIndex = 1) -> range:
         """Take the lowest `count` consecutive free IDs that start at a multiple of `align`.
 
-        Moves no cursor. Linear in `count` and in the part-filled pages below the block.
+        Moves no cursor. Linear in `count`, and in the part-filled pages between the block
+        and the last one of this shape, or the lowest ID that was freed since.
 
         >>> BankAllocator.for_qpn().alloc_block(4, align=16)
         range(16, 20)
@@ -177,71 +190,54 @@ class BankAllocator:
             ValueError: `count` or `align` is below 1.
         """
         length, step = integer("count", count, 1), integer("align", align, 1)
-        with self._lock:
-            start = find_block(self._banks, self._reserved, self._size, length, step)
-            if start == NONE:
-                raise NoSpaceError(
-                    f"no block of {length} free IDs starts at a multiple of {step}:"
-                    f" {self._room(None)} of {self._size} IDs are free"
-                )
-            for id in range(start, start + length):
-                self._claim(id)
+        start = self._guard.run(self._blocks.take, length, step)
+        if start == NONE:
+            raise _refusals.no_block(self._banks, length, step)
         return range(start, start + length)
 
     def bank_of(self, id: SupportsIndex) -> int:
         """The bank of an ID, live or not. A ValueError if it is out of range."""
-        return integer("id", id, 0, self._size - 1) % self._num_banks
+        return self._layout.bank_of(integer("id", id, 0, self.size - 1))
 
     @property
     def loads(self) -> tuple[int, ...]:
         """The live and reserved IDs in each bank."""
-        with self._lock:
-            return tuple(self._selector.loads)
+        return self._guard.run(self._banks.loads)
 
     @property
     def available(self) -> int:
         """How many IDs are free."""
-        return self._size - sum(self.loads)
+        return self.size - sum(self.loads)
 
     @property
     def size(self) -> int:
         """How many IDs there are, reserved ones included."""
-        return self._size
+        return self._banks.size
 
     @property
     def num_banks(self) -> int:
         """How many banks there are."""
-        return self._num_banks
+        return self._layout.num_banks
+
+    @property
+    def bank_masks(self) -> tuple[int, ...] | None:
+        """The mask of each bit of a bank's number, or None where a bank is `id % num_banks`."""
+        return self._layout.masks
 
     @property
     def reserved(self) -> int:
         """How many IDs, from 0 up, are never handed out."""
-        return self._reserved
+        return self._banks.reserved
 
     @property
-    def reuse(self) -> Literal["lowest", "cyclic"]:
+    def reuse(self) -> Reuse:
         """The order in which a bank hands out its IDs."""
         return self._reuse
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as a dict for JSON, which `restore` reads."""
-        with self._lock:
-            live = [
-                slot * self._num_banks + bank
-                for bank, slots in enumerate(self._banks)
-                for slot in slots.live()
-            ]
-            cursors = [slots.cursor for slots in self._banks if self._reuse == "cyclic"]
-        return {
-            "version": _snapshot.VERSION,
-            "kind": "BankAllocator",
-            "size": self._size,
-            "num_banks": self._num_banks,
-            "reserved": self._reserved,
-            "reuse": self._reuse,
-            "cursors": cursors,
-            "live": sorted(live),
-        }
+        live, cursors = self._guard.run(self._banks.contents)
+        return _snapshot.of_banks(self._banks, self._reuse, live, cursors)
 
     @staticmethod
     def restore(data: Mapping[str, Any]) -> "BankAllocator":
@@ -250,100 +246,58 @@ class BankAllocator:
         Raises:
             FormatError: the snapshot is damaged, or from a later release.
         """
-        return _snapshot.load(data, "BankAllocator", _from_snapshot)
+        return _snapshot.load(data, "BankAllocator", 2, _from_snapshot)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.snapshot(),)
 
     def __len__(self) -> int:
-        return sum(self.loads) - self._reserved
+        return sum(self.loads) - self.reserved
 
     def __contains__(self, id: object) -> bool:
-        number = index(cast(SupportsIndex, id))
-        with self._lock:
-            return self._is_live(number)
+        return self._guard.run(self._banks.is_live, index(cast(SupportsIndex, id)))
 
     def __iter__(self) -> Iterator[int]:
         """The live IDs, ascending. One that is freed before its turn is left out."""
-        for id in merge(*[self._walk(bank) for bank in range(self._num_banks)]):
+        for id in merge(*[self._walk(bank) for bank in range(self.num_banks)]):
             if id in self:
                 yield id
 
     def __repr__(self) -> str:
+        masks = self.bank_masks
+        shown = "" if masks is None else f" bank_masks=[{', '.join(map(hex, masks))}]"
         return (
-            f"<BankAllocator size={self._size} num_banks={self._num_banks}"
-            f" reserved={self._reserved} reuse={self._reuse!r}, {len(self)} live>"
+            f"<BankAllocator size={self.size} num_banks={self.num_banks}{shown}"
+            f" reserved={self.reserved} reuse={self._reuse!r}, {len(self)} live>"
         )
 
-    def _chosen(self, among: Iterable[SupportsIndex]) -> list[int]:
-        banks = sorted({integer("a bank", bank, 0, self._num_banks - 1) for bank in among})
+    def _checked(self, among: Iterable[SupportsIndex]) -> tuple[int, ...]:
+        banks: tuple[Any, ...] = tuple(among)
+        count = self._layout.num_banks
+        for bank in banks:
+            if type(bank) is not int or not 0 <= bank < count:
+                return _as_banks(banks, count)
         if not banks:
             raise ValueError("among must name at least one bank")
         return banks
 
     def _walk(self, bank: int) -> Iterator[int]:
-        slot = 0
-        while True:
-            with self._lock:
-                slot = self._banks[bank].next_live(slot)
-            if slot == NONE:
-                return
-            yield slot * self._num_banks + bank
-            slot += 1
-
-    # The methods below expect the lock to be held.
-
-    def _claim(self, id: int) -> None:
-        bank = id % self._num_banks
-        if not self._banks[bank].take(id // self._num_banks):
-            raise InUseError(f"ID {id} is already live")
-        self._selector.charge(bank)
-
-    def _is_live(self, id: int) -> bool:
-        return self._banks[id % self._num_banks].is_live(id // self._num_banks)
-
-    def _room(self, banks: list[int] | None) -> int:
-        loads = self._selector.loads
-        if banks is None:
-            return self._size - sum(loads)
-        return sum(self._banks[bank].stop - loads[bank] for bank in banks)
-
-    def _no_space(self, wanted: int, banks: list[int] | None) -> NoSpaceError:
-        room = self._room(banks)
-        lack = "no free ID" if room == 0 else f"{wanted} IDs wanted but only {room} free"
-        if banks is None:
-            live = self._size - self._reserved - room
-            return NoSpaceError(f"{lack} in any bank: {live} live, {self._reserved} reserved")
-        return NoSpaceError(f"{lack} in banks {banks}: {self._room(None) - room} free elsewhere")
-
-    def _not_live(self, id: int) -> NotAllocatedError:
-        if not 0 <= id < self._size:
-            return NotAllocatedError(f"cannot free ID {id}: it is outside 0..{self._size - 1}")
-        state = "reserved" if id < self._reserved else "not allocated"
-        return NotAllocatedError(f"cannot free ID {id}: it is {state}")
+        id = -1
+        while (id := self._guard.run(self._banks.next_live, bank, id + 1)) != NONE:
+            yield id
 
     def _check(self) -> None:  # pragma: no mutate block
         """Assert the invariants."""
-        self._selector._check()
-        for slots, load in zip(self._banks, self._selector.loads, strict=True):
-            slots._check()
-            assert load == slots.start + len(slots.live())
+        self._banks._check()
+
+
+def _as_banks(banks: Iterable[SupportsIndex], count: int) -> tuple[int, ...]:
+    return tuple([integer("a bank", bank, 0, count - 1) for bank in banks])
 
 
 def _from_snapshot(data: Mapping[str, Any]) -> BankAllocator:
-    allocator = BankAllocator(
-        _snapshot.number(data, "size"),
-        _snapshot.number(data, "num_banks"),
-        reserved=_snapshot.number(data, "reserved"),
-        reuse=data["reuse"],
-    )
-    cursors = _snapshot.numbers(data, "cursors")
-    expected = allocator.num_banks if allocator.reuse == "cyclic" else 0
-    if len(cursors) != expected:
-        raise ValueError(f"it has {len(cursors)} cursors, not {expected}")
-    for bank, cursor in enumerate(cursors):
-        slots = allocator._banks[bank]
-        slots.cursor = integer(f"the cursor of bank {bank}", cursor, slots.start, slots.stop)
+    allocator = BankAllocator(**_snapshot.arguments(data))
+    _snapshot.set_cursors(allocator._banks, data)
     for id in _snapshot.numbers(data, "live"):
         allocator.claim(id)
     return allocator

@@ -12,6 +12,9 @@ over slots that are taken:
   wanted. When that list outgrows its bound, the cursor drops to the lowest hole and
   the list is forgotten.
 
+The bits and a cyclic cursor are the truth, and change in one statement. All else can be
+worked out from them, which `repair` does after an interruption.
+
 With p pages, taking or releasing a slot is O(1), or amortised O(log p) where it meets
 a full page. Finding the next live slot is amortised O(log p).
 
@@ -24,8 +27,11 @@ from typing import Final, final
 
 from sortedcontainers import SortedList
 
-# Slot s is in page `s >> 10`, at byte `s >> 3 & 127`, and is bit `s & 7` of that byte.
-PAGE_SIZE: Final = 1024
+# Slot s is in page `s >> PAGE_SHIFT`, at the offset `s & IN_PAGE`.
+PAGE_SHIFT: Final = 10
+PAGE_SIZE: Final = 1 << PAGE_SHIFT
+IN_PAGE: Final = PAGE_SIZE - 1
+LAST_BYTE: Final = PAGE_SIZE // 8 - 1
 MAX_HOLES: Final = 512
 NONE: Final = -1
 
@@ -34,7 +40,8 @@ def _lowest_bit(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
 
 
-_BIT: Final = [1 << n for n in range(8)]
+_BYTE_AT: Final = [offset // 8 for offset in range(PAGE_SIZE)]
+_BIT_AT: Final = [1 << offset % 8 for offset in range(PAGE_SIZE)]
 _LOWEST_BIT: Final = [_lowest_bit(byte) for byte in range(256)]
 _ALL_FREE: Final = bytearray([255] * (PAGE_SIZE // 8))
 _ALL_BITS: Final = int.from_bytes(_ALL_FREE, "little")
@@ -43,6 +50,19 @@ _ALL_BITS: Final = int.from_bytes(_ALL_FREE, "little")
 @final
 class FreeSet:
     """Slots `start..stop-1`, all free at first. Callers hold the lock."""
+
+    __slots__ = (
+        "_cyclic",
+        "_descending",
+        "_edges",
+        "_full",
+        "_holes",
+        "_order",
+        "_pages",
+        "cursor",
+        "start",
+        "stop",
+    )
 
     def __init__(self, start: int, stop: int, cyclic: bool) -> None:
         self.start: Final = start
@@ -54,61 +74,77 @@ class FreeSet:
         self._pages: Final[dict[int, bytearray]] = {}
         self._order: SortedList[int] | None = None  # The keys of `_pages`, once asked for.
         self._full: Final[set[int]] = set()
-        self._edges: Final[SortedList[int]] = SortedList()  # A run's first, one past its last.
+        self._edges: SortedList[int] = SortedList()  # A run's first, one past its last.
 
     def take_next(self) -> int:
         """Take the slot whose turn it is: the lowest, or the next in the cycle. NONE if full."""
+        # The two common cases are spelt out for speed: a hole, and room in the cursor's page.
         while self._holes:
             if not self._descending:
-                self._holes.sort(reverse=True)
-                self._descending = True
+                self._sort_holes()
             slot = self._holes.pop()
-            if self.take(slot):  # It may have been taken by number since it was freed.
+            try:
+                page = self._pages[slot >> PAGE_SHIFT]
+            except KeyError:
+                page = self._page_for(slot)
+            offset = slot & IN_PAGE
+            at, bit = _BYTE_AT[offset], _BIT_AT[offset]
+            byte = page[at]
+            if byte & bit:  # It may have been taken by number since it was freed.
+                page[at] = byte - bit
                 return slot
 
-        # The common case, spelt out for speed: the cursor's own page has room.
         slot = self.cursor
-        page = self._pages.get(slot >> 10)
-        if page is not None:
-            at = slot >> 3 & 127
-            byte = page[at]
-            ahead = byte >> (slot & 7)
-            while not ahead and at < 127:
+        try:
+            page = self._pages[slot >> PAGE_SHIFT]
+        except KeyError:
+            return self._take_from(slot)
+        offset = slot & IN_PAGE
+        at, bit = _BYTE_AT[offset], _BIT_AT[offset]
+        byte = page[at]
+        if not byte & bit:
+            ahead = byte & -bit
+            while not ahead:
+                if at == LAST_BYTE:
+                    return self._take_from(slot - offset + PAGE_SIZE)
                 at += 1
                 ahead = byte = page[at]
-                slot = (slot | 7) + 1
-            slot += _LOWEST_BIT[ahead]
-            if ahead and slot < self.stop:
-                page[at] = byte - _BIT[slot & 7]
-                self.cursor = slot + 1
-                return slot
-
-        slot = self.next_free(self.cursor)
-        if slot == NONE:
-            slot = self.next_free(self.start)
-        if slot != NONE:
-            self.take(slot)
-            self.cursor = slot + 1
+            bit = ahead & -ahead
+            slot += 8 * at + _LOWEST_BIT[ahead] - offset
+        if slot >= self.stop:
+            return self._take_from(self.start)
+        page[at], self.cursor = byte - bit, slot + 1
         return slot
+
+    def upcoming(self) -> int:
+        """The slot that `take_next` would take."""
+        if not self._descending:
+            self._sort_holes()
+        while self._holes:
+            if not self.is_live(self._holes[-1]):
+                return self._holes[-1]
+            self._holes.pop()
+        if self.cursor < self.stop and not self.is_live(self.cursor):
+            return self.cursor
+        return self._next_in_cycle(self.cursor)
 
     def take(self, slot: int) -> bool:
         """Take this very slot, which must be in range. False if it is live."""
-        page = self._pages.get(slot >> 10)
-        if page is None:
-            page = self._add_page(slot >> 10)
-        at, bit = slot >> 3 & 127, _BIT[slot & 7]
-        byte = page[at]
-        if byte & bit:
-            page[at] = byte - bit
+        page, offset = self._page_for(slot), slot & IN_PAGE
+        if page[_BYTE_AT[offset]] & _BIT_AT[offset]:
+            page[_BYTE_AT[offset]] -= _BIT_AT[offset]
             return True
         return False
 
     def release(self, slot: int) -> bool:
         """Free a slot, in range or not. False if it is not live."""
-        page = self._pages.get(slot >> 10)
-        if page is None:
+        number = slot >> PAGE_SHIFT
+        try:
+            page = self._pages[number]
+        except KeyError:
             return False
-        at, bit = slot >> 3 & 127, _BIT[slot & 7]
+        offset = slot & IN_PAGE
+        at, bit = _BYTE_AT[offset], _BIT_AT[offset]
         byte = page[at]
         if byte & bit:
             return False
@@ -120,38 +156,43 @@ class FreeSet:
             holes.append(slot)
             if len(holes) > MAX_HOLES:
                 self._forget_holes()
-        if self._full and slot >> 10 in self._full:
-            self._toggle_full(slot >> 10)
+        if self._full and number in self._full:
+            self._toggle_full(number)
         if byte == 255 and page == _ALL_FREE:
-            self._drop_page(slot >> 10)
+            self._drop_page(number)
         return True
 
     def is_live(self, slot: int) -> bool:
         """Whether a slot, in range or not, is live."""
-        return not self._pages.get(slot >> 10, _ALL_FREE)[slot >> 3 & 127] & _BIT[slot & 7]
+        page, offset = self._pages.get(slot >> PAGE_SHIFT, _ALL_FREE), slot & IN_PAGE
+        return not page[_BYTE_AT[offset]] & _BIT_AT[offset]
 
     def next_free(self, slot: int) -> int:
         """The first free slot from `slot` on, or NONE. `slot` is at least `start`."""
         while slot < self.stop:
-            number = slot >> 10
+            number = slot >> PAGE_SHIFT
             free = self._free_bits(number)
-            if ahead := free >> (slot & 1023):
+            if ahead := free >> (slot & IN_PAGE):
                 slot += _lowest_bit(ahead)
                 return slot if slot < self.stop else NONE
             if not free and number not in self._full:
                 self._toggle_full(number)
             number = number + 1 if free else self._edges[self._edges.bisect_right(number)]
-            slot = number << 10
+            slot = number << PAGE_SHIFT
         return NONE
 
     def next_live(self, slot: int) -> int:
         """The first live slot from `slot` on, or NONE."""
-        if ahead := self._live_bits(slot >> 10) >> (slot & 1023):
+        if not self._pages:
+            return NONE
+        if ahead := self._live_bits(slot >> PAGE_SHIFT) >> (slot & IN_PAGE):
             return slot + _lowest_bit(ahead)
         if self._order is None:
             self._order = SortedList(self._pages)
-        after = self._order.bisect_right(slot >> 10)
-        return NONE if after == len(self._order) else self.next_live(self._order[after] << 10)
+        after = self._order.bisect_right(slot >> PAGE_SHIFT)
+        return (
+            NONE if after == len(self._order) else self.next_live(self._order[after] << PAGE_SHIFT)
+        )
 
     def live(self) -> list[int]:
         """Every live slot, in no order."""
@@ -163,9 +204,36 @@ class FreeSet:
                 bits &= bits - 1
         return slots
 
-    def picture(self, number: int) -> bytes:
-        """A page as text, lowest slot first: `1` for free and `0` for live."""
-        return bin(self._free_bits(number))[2:].zfill(PAGE_SIZE)[::-1].encode()
+    def free_flags(self, start: int, stop: int) -> bytes:
+        """Up to a page's worth of slots as text, lowest first: `1` for free and `0` for live."""
+        number = start >> PAGE_SHIFT
+        bits = self._free_bits(number) | self._free_bits(number + 1) << PAGE_SIZE
+        bits = bits >> (start & IN_PAGE) | 1 << 2 * PAGE_SIZE  # The top bit keeps leading zeros.
+        return bin(bits)[: start - stop - 1 : -1].encode()
+
+    def repair(self) -> int:
+        """Forget every shortcut, however a call left it, and return how many slots are live."""
+        self._order = None
+        self._full.clear()
+        self._edges = SortedList()
+        self._holes.clear()
+        if not self._cyclic:
+            self.cursor = self.start
+        for number in [number for number, page in self._pages.items() if page == _ALL_FREE]:
+            del self._pages[number]
+        return sum([self._live_bits(number).bit_count() for number in self._pages])
+
+    def _next_in_cycle(self, start: int) -> int:
+        slot = self.next_free(start)
+        return self.next_free(self.start) if slot == NONE else slot
+
+    def _take_from(self, start: int) -> int:
+        slot = self._next_in_cycle(start)
+        if slot != NONE:
+            page, offset = self._page_for(slot), slot & IN_PAGE
+            at = _BYTE_AT[offset]
+            page[at], self.cursor = page[at] - _BIT_AT[offset], slot + 1
+        return slot
 
     def _free_bits(self, number: int) -> int:
         return int.from_bytes(self._pages.get(number, _ALL_FREE), "little")
@@ -181,15 +249,21 @@ class FreeSet:
             else:
                 self._edges.add(edge)
 
+    def _sort_holes(self) -> None:
+        self._holes.sort(reverse=True)
+        self._descending = True
+
     def _forget_holes(self) -> None:
         self.cursor = min(self._holes)
         self._holes.clear()
 
-    def _add_page(self, number: int) -> bytearray:
-        page = self._pages[number] = _ALL_FREE.copy()
-        if self._order is not None:
-            self._order.add(number)
-        return page
+    def _page_for(self, slot: int) -> bytearray:
+        number = slot >> PAGE_SHIFT
+        if number not in self._pages:
+            self._pages[number] = _ALL_FREE.copy()
+            if self._order is not None:
+                self._order.add(number)
+        return self._pages[number]
 
     def _drop_page(self, number: int) -> None:
         del self._pages[number]

@@ -2,15 +2,56 @@
 
 from collections.abc import Iterator, Mapping
 from operator import index
-from threading import Lock
 from typing import Any, Final, SupportsIndex, cast, final
 
 from bankalloc import _snapshot
 from bankalloc._arguments import integer
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
 from bankalloc._freeset import NONE, FreeSet
+from bankalloc._guard import Books, Guard
 
 MAX_ID: Final = 2**31 - 1
+
+
+@final
+class _Space(Books):
+    """An Ida's books: one free set, and how many of its slots are live."""
+
+    def __init__(self) -> None:
+        self.slots = FreeSet(0, MAX_ID + 1, cyclic=False)
+        self.count = 0
+
+    def take_lowest(self, low: int, high: int) -> int:
+        """Take the lowest free ID in `low..high`, or return NONE."""
+        if low == 0 and high >= MAX_ID:  # The free set keeps this answer at hand.
+            id = self.slots.take_next()
+        else:
+            id = self.slots.next_free(low)
+            if id == NONE or id > high:
+                return NONE
+            self.slots.take(id)
+        self.count += id != NONE
+        return id
+
+    def is_live(self, id: int) -> bool:
+        return self.slots.is_live(id)
+
+    def release(self, id: int) -> bool:
+        freed = self.slots.release(id)
+        self.count -= freed
+        return freed
+
+    def next_live(self, id: int) -> int:
+        return self.slots.next_live(id)
+
+    def live(self) -> list[int]:
+        return self.slots.live()
+
+    def clear(self) -> None:
+        self.slots, self.count = FreeSet(0, MAX_ID + 1, cyclic=False), 0
+
+    def repair(self) -> None:
+        self.count = self.slots.repair()
 
 
 @final
@@ -28,9 +69,8 @@ class Ida:
     """
 
     def __init__(self) -> None:
-        self._slots = FreeSet(0, MAX_ID + 1, cyclic=False)
-        self._count = 0
-        self._lock: Final = Lock()
+        self._space: Final = _Space()
+        self._guard: Final = Guard(self._space)
 
     def alloc_range(self, min: SupportsIndex, max: SupportsIndex) -> int:
         """Take the lowest free ID in `min..max`. A `max` past the limit means the limit.
@@ -39,23 +79,11 @@ class Ida:
             NoSpaceError: the range is full or empty.
             ValueError: a bound is negative.
         """
-        low, high = integer("min", min, 0), integer("max", max, 0)
-        with self._lock:
-            id = self._slots.next_free(low)
-            if id == NONE or id > high:
-                raise NoSpaceError(f"no free ID in {low}..{high}")
-            self._slots.take(id)
-            self._count += 1
-        return id
+        return self._take(integer("min", min, 0), integer("max", max, 0))
 
     def alloc(self) -> int:
-        """Take the lowest free ID: `alloc_range` over everything, by a quicker path."""
-        with self._lock:
-            id = self._slots.take_next()
-            if id == NONE:
-                raise NoSpaceError(f"no free ID in 0..{MAX_ID}")
-            self._count += 1
-        return id
+        """Take the lowest free ID."""
+        return self._take(0, MAX_ID)
 
     def alloc_min(self, min: SupportsIndex) -> int:
         """Take the lowest free ID that is at least `min`."""
@@ -66,38 +94,31 @@ class Ida:
         return self.alloc_range(0, max)
 
     def free(self, id: SupportsIndex) -> None:
-        """Give an ID back.
+        """Give an ID back. A finalizer or a signal handler may call it.
 
         Raises:
             NotAllocatedError: the ID is not live. Linux only warns of this.
         """
         number = index(id)
-        with self._lock:
-            if not self._slots.release(number):
-                raise NotAllocatedError(f"cannot free ID {number}: it is not allocated")
-            self._count -= 1
+        if not self._guard.free(number):
+            raise NotAllocatedError(f"cannot free ID {number}: it is not allocated")
 
     def destroy(self) -> None:
         """Free every ID. The allocator stays usable."""
-        with self._lock:
-            self._slots = FreeSet(0, MAX_ID + 1, cyclic=False)
-            self._count = 0
+        self._guard.run(self._space.clear)
 
     def is_empty(self) -> bool:
         """Whether no ID is live."""
-        return self._count == 0
+        return self._space.count == 0
 
     def exists(self, id: SupportsIndex) -> bool:
         """Whether this ID is live."""
-        number = index(id)
-        with self._lock:
-            return self._slots.is_live(number)
+        return self._guard.run(self._space.is_live, index(id))
 
     def find_first_range(self, min: SupportsIndex, max: SupportsIndex) -> int | None:
         """The lowest live ID in `min..max`, or None. A negative bound is a ValueError."""
         low, high = integer("min", min, 0), integer("max", max, 0)
-        with self._lock:
-            id = self._slots.next_live(low)
+        id = self._guard.run(self._space.next_live, low)
         return None if id == NONE or id > high else id
 
     def find_first(self) -> int | None:
@@ -106,9 +127,7 @@ class Ida:
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as a dict for JSON, which `restore` reads."""
-        with self._lock:
-            live = self._slots.live()
-        return {"version": _snapshot.VERSION, "kind": "Ida", "live": sorted(live)}
+        return {"version": 1, "kind": "Ida", "live": sorted(self._guard.run(self._space.live))}
 
     @staticmethod
     def restore(data: Mapping[str, Any]) -> "Ida":
@@ -117,13 +136,13 @@ class Ida:
         Raises:
             FormatError: the snapshot is damaged, or from a later release.
         """
-        return _snapshot.load(data, "Ida", _from_snapshot)
+        return _snapshot.load(data, "Ida", 1, _from_snapshot)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.snapshot(),)
 
     def __len__(self) -> int:
-        return self._count
+        return self._space.count
 
     def __contains__(self, id: object) -> bool:
         return self.exists(cast(SupportsIndex, id))
@@ -136,20 +155,26 @@ class Ida:
             id = self.find_first_range(id + 1, MAX_ID)
 
     def __repr__(self) -> str:
-        return f"<Ida, {self._count} live>"
+        return f"<Ida, {self._space.count} live>"
+
+    def _take(self, low: int, high: int) -> int:
+        id = self._guard.run(self._space.take_lowest, low, high)
+        if id == NONE:
+            raise NoSpaceError(f"no free ID in {low}..{high}")
+        return id
 
     def _check(self) -> None:  # pragma: no mutate block
         """Assert the invariants."""
-        self._slots._check()
-        assert self._count == len(self._slots.live())
+        self._space.slots._check()
+        assert self._space.count == len(self._space.slots.live())
 
 
 def _from_snapshot(data: Mapping[str, Any]) -> Ida:
     ida = Ida()
     for id in _snapshot.numbers(data, "live"):
-        if not ida._slots.take(integer("id", id, 0, MAX_ID)):
+        if not ida._space.slots.take(integer("id", id, 0, MAX_ID)):
             raise InUseError(f"ID {id} is already live")
-        ida._count += 1
+        ida._space.count += 1
     return ida
 
 

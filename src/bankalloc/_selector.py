@@ -1,75 +1,129 @@
-"""The least-loaded bank, found without comparing every load.
+"""The least-loaded bank that has room, found without comparing every load.
 
-Invariant: no bank's load is below `_low`, and no bank before `_next` is at `_low`.
-So the first bank from `_next` on that is at `_low` is the answer, and it is usually
-`_next` itself. When it is not, a few banks are simply stepped through. With many,
-`_tags` holds the low byte of each load, and `bytearray.find` passes over a thousand
-of those in the time of a few steps.
-
-The selector knows nothing of capacity, and need not. Banks differ in size by at
-most one ID and the larger ones come first, so when the least-loaded bank (ties
-to the lowest) of any group is full, the whole group is.
+Invariant: no bank with room has a load below `_low`, and none before `_next` is at
+`_low`. So the first one from `_next` on that is at `_low` is the answer, and it is
+usually `_next` itself.
 """
 
 from typing import Final, final
 
+from bankalloc._freeset import NONE
+
 FEW_BANKS: Final = 8
+_ABOVE_ANY_LOAD: Final = 2**32
+_FULL_TAG: Final = 255
 
 
-@final
 class Selector:
-    """The banks' loads. Callers hold the lock."""
+    """The banks' loads, and the most that each can hold. Callers hold the lock."""
 
-    def __init__(self, loads: list[int]) -> None:
+    __slots__ = ("_count", "_low", "_next", "loads", "sizes")
+
+    def __init__(self, loads: list[int], sizes: list[int]) -> None:
         self.loads: Final = loads
+        self.sizes: Final = sizes
         self._count: Final = len(loads)
-        self._many: Final = len(loads) > FEW_BANKS
-        self._tags: Final = bytearray([load & 255 for load in loads])  # Kept up only if many.
-        self._low = min(loads)
+        self._low = 0
         self._next = 0
 
     def charge_least(self) -> int:
-        """Add one to the least load, and return its bank. Ties go to the lowest bank."""
-        bank = self._next
+        """Add one to the least load, and return its bank: the lowest of equals, or NONE."""
+        bank, low, loads = self._next, self._low, self.loads
         while True:
             if bank == self._count:
-                self._low += 1
                 bank = 0
-            if self.loads[bank] == self._low:
-                break
+                self._low = low = low + 1 if low + 1 in loads else self._least_with_room()
+                if low == _ABOVE_ANY_LOAD:
+                    return NONE
+            if loads[bank] == low and low < self.sizes[bank]:
+                loads[bank] = low + 1
+                self._next = bank + 1
+                return bank
             bank += 1
-            if self._many:
-                found = self._tags.find(self._low & 255, bank)
-                bank = self._count if found < 0 else found
-        self._next = bank + 1
-        self.loads[bank] = load = self._low + 1
-        if self._many:
-            self._tags[bank] = load & 255
-        return bank
 
-    def charge_least_of(self, banks: list[int]) -> int:
-        """Like `charge_least`, but among the given banks, which are ascending."""
-        bank = min(banks, key=self.loads.__getitem__)
-        self.charge(bank)
-        return bank
+    def charge_least_of(self, banks: tuple[int, ...]) -> int:
+        """Like `charge_least`, but among the given banks."""
+        best, least, loads = NONE, _ABOVE_ANY_LOAD, self.loads
+        for bank in banks:
+            load = loads[bank]
+            if (load < least or (load == least and bank < best)) and load < self.sizes[bank]:
+                best, least = bank, load
+        if best != NONE:
+            loads[best] = least + 1
+        return best
 
     def charge(self, bank: int) -> None:
         """Add one to a bank's load."""
-        self.loads[bank] = load = self.loads[bank] + 1
-        if self._many:
-            self._tags[bank] = load & 255
+        self.loads[bank] += 1
 
     def discharge(self, bank: int) -> None:
         """Take one from a bank's load."""
         self.loads[bank] = load = self.loads[bank] - 1
-        if self._many:
-            self._tags[bank] = load & 255
         if load <= self._low and (load < self._low or bank < self._next):
             self._low = load
             self._next = bank
 
+    def _least_with_room(self) -> int:
+        pairs = zip(self.loads, self.sizes, strict=True)
+        return min([load for load, size in pairs if load < size], default=_ABOVE_ANY_LOAD)
+
     def _check(self) -> None:  # pragma: no mutate block
         """Assert the invariant."""
-        assert min(self.loads) >= self._low
-        assert self._low not in self.loads[: self._next]
-        assert not self._many or list(self._tags) == [load % 256 for load in self.loads]
+        for bank, (load, size) in enumerate(zip(self.loads, self.sizes, strict=True)):
+            assert load == size or (size > load and (load, bank) >= (self._low, self._next))
+
+
+@final
+class WideSelector(Selector):
+    """The same choices among many banks, where stepping from one to the next is too slow.
+
+    It keeps a byte for each bank, made from its load. `bytearray.find` passes over a
+    thousand of those in the time of a few steps.
+    """
+
+    def __init__(self, loads: list[int], sizes: list[int]) -> None:
+        super().__init__(loads, sizes)
+        self._tags: Final = bytearray(len(loads))
+        for bank in range(len(loads)):
+            self._tag(bank)
+
+    def charge_least(self) -> int:
+        while True:
+            bank = self._tags.find(self._low % _FULL_TAG, self._next)
+            if bank < 0:
+                low, self._next = self._low + 1, 0
+                self._low = low if low % _FULL_TAG in self._tags else self._least_with_room()
+                if self._low == _ABOVE_ANY_LOAD:
+                    return NONE
+            elif self.loads[bank] == self._low:
+                self.charge(bank)
+                self._next = bank + 1
+                return bank
+            else:
+                self._next = bank + 1
+
+    def charge_least_of(self, banks: tuple[int, ...]) -> int:
+        bank = super().charge_least_of(banks)
+        if bank != NONE:
+            self._tag(bank)
+        return bank
+
+    def charge(self, bank: int) -> None:
+        self.loads[bank] += 1
+        self._tag(bank)
+
+    def discharge(self, bank: int) -> None:
+        Selector.discharge(self, bank)
+        self._tags[bank] = self.loads[bank] % _FULL_TAG
+
+    def _tag(self, bank: int) -> None:
+        load = self.loads[bank]
+        self._tags[bank] = load % _FULL_TAG if load < self.sizes[bank] else _FULL_TAG
+
+    def _check(self) -> None:  # pragma: no mutate block
+        super()._check()
+        assert self._tags == WideSelector(self.loads, self.sizes)._tags
+
+
+def selector_for(loads: list[int], sizes: list[int]) -> Selector:
+    return Selector(loads, sizes) if len(loads) <= FEW_BANKS else WideSelector(loads, sizes)

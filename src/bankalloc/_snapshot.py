@@ -1,22 +1,64 @@
-"""What the snapshots of `BankAllocator` and `Ida` share: the envelope and its checks."""
+"""Snapshots: the two allocators' state as plain dicts, and the checks on reading one.
+
+Version 2 adds `bank_masks`, and is written only where there are masks. A release that knows
+nothing of them then refuses the snapshot, rather than put its IDs in the wrong banks.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Final, TypeVar
+from typing import Any, TypeVar
 
+from bankalloc._arguments import integer
+from bankalloc._banks import Banks
 from bankalloc._errors import BankAllocError, FormatError
-
-VERSION: Final = 1
 
 T = TypeVar("T")
 
 
-def load(data: object, kind: str, build: Callable[[Mapping[str, Any]], T]) -> T:
+def of_banks(banks: Banks, reuse: str, live: list[int], cursors: list[int]) -> dict[str, Any]:
+    masks = banks.layout.masks
+    return {
+        "version": 1 if masks is None else 2,
+        "kind": "BankAllocator",
+        "size": banks.size,
+        "num_banks": banks.layout.num_banks,
+        **({} if masks is None else {"bank_masks": list(masks)}),
+        "reserved": banks.reserved,
+        "reuse": reuse,
+        "cursors": cursors if reuse == "cyclic" else [],
+        "live": sorted(live),
+    }
+
+
+def arguments(data: Mapping[str, Any]) -> dict[str, Any]:
+    """What to build a `BankAllocator` with."""
+    if data["version"] == 1 and data.get("bank_masks") is not None:
+        raise ValueError("it has bank_masks, which need version 2")
+    return {
+        **{key: number(data, key) for key in ("size", "num_banks", "reserved")},
+        "reuse": data["reuse"],
+        "bank_masks": numbers(data, "bank_masks") if data["version"] == 2 else None,
+    }
+
+
+def set_cursors(banks: Banks, data: Mapping[str, Any]) -> None:
+    cursors = numbers(data, "cursors")
+    expected = len(banks.slots) if data["reuse"] == "cyclic" else 0
+    if len(cursors) != expected:
+        raise ValueError(f"it has {len(cursors)} cursors, not {expected}")
+    for bank, cursor in enumerate(cursors):
+        slots = banks.slots[bank]
+        slots.cursor = integer(f"the cursor of bank {bank}", cursor, slots.start, slots.stop)
+
+
+def load(data: object, kind: str, latest: int, build: Callable[[Mapping[str, Any]], T]) -> T:
     """Check the envelope and call `build`. Whatever it rejects becomes a FormatError."""
     try:
         if not isinstance(data, Mapping):
             raise TypeError(f"it is a {type(data).__name__}, not a dict")
-        if number(data, "version") != VERSION:
-            raise ValueError(f"its version is {data['version']}, and this release reads {VERSION}")
+        if not 1 <= number(data, "version") <= latest:
+            raise ValueError(
+                f"its version is {data['version']}, and this release reads up to {latest}"
+            )
         if data["kind"] != kind:
             raise ValueError(f"its kind is {data['kind']!r}")
         return build(data)

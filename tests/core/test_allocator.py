@@ -53,6 +53,7 @@ def test_the_extremes_of_the_limits_work():
         ({"reserved": -1}, ValueError, "reserved must be from 0 to 16, not -1"),
         ({"reserved": 17}, ValueError, "reserved must be from 0 to 16, not 17"),
         ({"reuse": "last"}, ValueError, "reuse must be 'lowest' or 'cyclic', not 'last'"),
+        ({"reuse": None}, ValueError, "reuse must be 'lowest' or 'cyclic', not None"),
         ({"size": 16.0}, TypeError, "size must be an integer, not float"),
         ({"num_banks": "8"}, TypeError, "num_banks must be an integer, not str"),
     ],
@@ -209,8 +210,8 @@ def test_a_block_starts_just_past_a_live_id_at_a_page_edge(blocker):
     assert allocator.alloc_block(2) == range(blocker + 1, blocker + 3)
 
 
-@pytest.mark.parametrize("gap", [255, 256, 257, 512])
-def test_among_many_banks_loads_that_share_a_low_byte_are_told_apart(gap):
+@pytest.mark.parametrize("gap", [254, 255, 256, 510])
+def test_among_many_banks_loads_that_share_a_tag_are_told_apart(gap):
     allocator = BankAllocator(10_000, 12)
     allocator.alloc_many(11 * gap, range(11))
     assert {id % 12 for id in allocator.alloc_many(gap)} == {11}

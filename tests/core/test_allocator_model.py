@@ -134,7 +134,7 @@ def test_churn_near_full_agrees_with_the_model(size, banks, reuse):
         live += new
         assert answer(real.alloc) is NoSpaceError
         if count != 1:
-            real._selector._check()
+            real._banks.selector._check()
     real._check()
 
 

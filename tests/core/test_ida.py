@@ -117,7 +117,7 @@ def test_a_refused_call_says_why_and_changes_nothing(method, arguments, error, m
 
 def test_alloc_refuses_when_every_id_is_live():
     ida = Ida()
-    ida._slots = FreeSet(0, 1, cyclic=False)  # Stands in for 2**31 allocations.
+    ida._space.slots = FreeSet(0, 1, cyclic=False)  # Stands in for 2**31 allocations.
     ida.alloc()
     with pytest.raises(NoSpaceError, match=r"^no free ID in 0\.\.2147483647$"):
         ida.alloc()

@@ -3,12 +3,13 @@ import sys
 
 
 def test_the_core_and_the_simulator_load_only_sortedcontainers():
+    # Python's own helpers, such as _missing_stdlib_info, are not all in its list of modules.
     code = """
 import sys
 before = set(sys.modules)
 import bankalloc, bankalloc.sim, bankalloc.formats, bankalloc.study
 loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
-print(*sorted(loaded - sys.stdlib_module_names))
+print(*sorted(n for n in loaded - sys.stdlib_module_names if not n.startswith("_")))
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["bankalloc", "sortedcontainers"]

@@ -31,7 +31,9 @@ def test_a_stored_ida_goes_on_with_the_same_sequence():
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        ({"version": 2}, "its version is 2, and this release reads 1"),
+        ({"version": 3}, "its version is 3, and this release reads up to 2"),
+        ({"version": 0}, "its version is 0, and this release reads up to 2"),
+        ({"version": 2}, "'bank_masks' is missing"),
         ({"version": True}, "version must be an integer"),
         ({"kind": "Ida"}, "its kind is 'Ida'"),
         ({"size": "32"}, "size must be an integer"),
@@ -55,6 +57,7 @@ def test_damage_is_named(damage, cause):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
+        (IDA | {"version": 2}, "its version is 2, and this release reads up to 1"),
         ([], "it is a list, not a dict"),
         ({"version": 1, "kind": "Ida"}, "'live' is missing"),
         (IDA | {"live": [3, 3]}, "ID 3 is already live"),

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from bankalloc._allocator import MAX_BANKS
 from bankalloc._arguments import integer
+from bankalloc._layout import MAX_BANKS
 
 MAX_COUNT = 2**24  # A QPN has 24 bits on the wire.
 

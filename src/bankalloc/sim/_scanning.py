@@ -7,7 +7,7 @@ to the number that the scan would end on, and count the free numbers that it wou
 from sortedcontainers import SortedList
 
 from bankalloc import Ida, NoSpaceError
-from bankalloc._blocks import slots_below
+from bankalloc._layout import Layout
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import QpRequest
 from bankalloc.sim._spaces import TwoSpaces
@@ -19,7 +19,7 @@ class _Scan:
     def __init__(self, size: int, num_banks: int, reserved: int, resume: bool) -> None:
         self._size, self._reserved, self._resume = size, reserved, resume
         self._banks = [Ida() for _ in range(num_banks)]
-        self._loads = [slots_below(reserved, bank, num_banks) for bank in range(num_banks)]
+        self._loads = [Layout(num_banks).slots_below(reserved, bank) for bank in range(num_banks)]
         self._live: SortedList[int] = SortedList()
         self._cursor = reserved
         self.probes = 0
@@ -47,7 +47,7 @@ class _Scan:
 
     def _take(self, bank: int, start: int) -> int:
         count = len(self._banks)
-        first, stop = slots_below(start, bank, count), slots_below(self._size, bank, count)
+        first, stop = (Layout(count).slots_below(id, bank) for id in (start, self._size))
         return self._banks[bank].alloc_range(first, stop - 1) * count + bank
 
     def _free_below(self, id: int) -> int:

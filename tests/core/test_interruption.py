@@ -1,0 +1,284 @@
+"""Exceptions, finalizers and signal handlers in the middle of a call."""
+
+import copy
+import gc
+import signal
+import sys
+import threading
+import weakref
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from random import Random
+
+import pytest
+
+import bankalloc._freeset
+from bankalloc import BankAllocator, BankAllocError, Ida, NotAllocatedError
+
+COMPILED = not bankalloc._freeset.__file__.endswith(".py")
+line_by_line = pytest.mark.skipif(COMPILED, reason="compiled code cannot be traced")
+with_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
+
+
+def banked(reuse, banks=2, **masks):
+    """Live and free IDs on both sides of a page's edge, with 2048 alone in its page."""
+    allocator = BankAllocator(2060, banks, reserved=2040, reuse=reuse, **masks)
+    allocator.alloc_many(9)
+    allocator.free_many(list(allocator)[2:5])
+    return allocator
+
+
+def ida():
+    made = Ida()
+    for id in (0, 1, 3, 2040, 2041, 2048):
+        made.alloc_min(id)
+    return made
+
+
+def full():
+    allocator = banked("cyclic")
+    allocator.alloc_many(allocator.available)
+    return allocator
+
+
+MAKERS = {
+    "lowest": lambda: banked("lowest"),
+    "cyclic": lambda: banked("cyclic"),
+    "wide": lambda: banked("cyclic", 12),
+    "masks": lambda: banked("lowest", bank_masks=[0x5]),
+    "full": full,
+    "ida": ida,
+}
+CALLS = {
+    "alloc": lambda a, live: a.alloc(),
+    "free": lambda a, live: a.free(live[-1]),
+    "bad free": lambda a, live: a.free(2),
+    "read": lambda a, live: (list(a), a.snapshot()),
+    "among": lambda a, live: a.alloc([1]),
+    "claim": lambda a, live: a.claim(2059),
+    "alloc_many": lambda a, live: a.alloc_many(6),
+    "free_many": lambda a, live: a.free_many(live[1:]),
+    "alloc_block": lambda a, live: a.alloc_block(3),
+    "ida range": lambda a, live: a.alloc_range(5000, 6000),
+    "ida destroy": lambda a, live: a.destroy(),
+}
+SHARED = list(CALLS)[:4]
+CASES = [
+    (maker, call)
+    for maker in MAKERS
+    for call in CALLS
+    if call in SHARED or call.startswith("ida") == (maker == "ida")
+    if call != "read" or maker in ("cyclic", "ida")
+]
+
+
+@contextmanager
+def at_lines(numbers, action):
+    """Run `action` before those lines of library code. Yields the list of those reached."""
+    lines, reached = count(), []
+    here = str(Path(__file__).parent)
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename.startswith(here) or "contextlib" in frame.f_code.co_filename:
+            return None
+        if event == "line" and (number := next(lines)) in numbers:
+            reached.append(number)
+            action()
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield reached
+    finally:
+        sys.settrace(before)
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def assert_sound(allocator):
+    """Another thread gets the lock, and the allocator goes on as a restored one does."""
+    seen = []
+    thread = threading.Thread(target=lambda: seen.append(allocator.snapshot()), daemon=True)
+    thread.start()
+    thread.join(10)
+    assert seen[0]["live"] == list(allocator)
+    assert len(allocator) == len(seen[0]["live"])
+    allocator._check()
+    twin = copy.copy(allocator)
+    for _ in range(min(5, getattr(allocator, "available", 5))):
+        assert allocator.alloc() == twin.alloc()
+
+
+def outcomes(maker, call):
+    allocator = MAKERS[maker]()
+    before = allocator.snapshot()
+    with suppress(BankAllocError):
+        CALLS[call](allocator, before["live"])
+    return before, allocator.snapshot()
+
+
+@line_by_line
+@pytest.mark.parametrize(("maker", "call"), CASES)
+def test_a_call_that_is_interrupted_at_any_line_happens_whole_or_not_at_all(maker, call):
+    before, after = outcomes(maker, call)
+    for line in count():
+        allocator, caught = MAKERS[maker](), None
+        try:
+            with at_lines({line}, interrupt) as reached:
+                CALLS[call](allocator, before["live"])
+        except (KeyboardInterrupt, BankAllocError) as error:
+            caught = error
+        if not reached:
+            break
+        assert isinstance(caught, KeyboardInterrupt)
+        assert allocator.snapshot() in (before, after)
+        assert_sound(allocator)
+    assert line > 5
+
+
+@line_by_line
+@pytest.mark.parametrize(("maker", "call"), [case for case in CASES if case[1] != "read"])
+def test_a_free_from_inside_any_line_takes_effect_as_the_call_ends(maker, call):
+    live = list(MAKERS[maker]())
+    for line in count():
+        allocator, given = MAKERS[maker](), []
+
+        def finalizer(allocator=allocator, given=given):
+            with suppress(NotAllocatedError):  # `destroy` may have come first.
+                allocator.free(live[0])
+
+        with suppress(BankAllocError), at_lines({line}, finalizer) as reached:
+            result = CALLS[call](allocator, live)
+            given += [result] if isinstance(result, int) else result or []
+        if not reached:
+            break
+        assert (live[0] in allocator) == (live[0] in given)
+        assert all(id in allocator for id in given)
+        assert_sound(allocator)
+    assert line > 5
+
+
+@pytest.mark.parametrize("maker", ["cyclic", "masks", "ida"])
+def test_from_inside_only_free_changes_anything(maker):
+    allocator = MAKERS[maker]()
+    first, second, *rest = allocator
+
+    def inside():
+        allocator.free(first)
+        allocator.free(second)
+        for wrong in (first, 2):
+            with pytest.raises(NotAllocatedError):
+                allocator.free(wrong)
+        for call in (allocator.alloc, allocator.snapshot):
+            with pytest.raises(RuntimeError, match=r"^this thread is already inside.*free\(\)$"):
+                call()
+        return len(allocator) if maker == "ida" else allocator.size
+
+    assert allocator._guard.run(inside) in (6, 2060)
+    assert list(allocator) == rest
+    assert_sound(allocator)
+
+
+@pytest.mark.parametrize("maker", ["cyclic", "ida"])
+def test_a_deferred_free_outlives_an_interruption(maker):
+    allocator = MAKERS[maker]()
+    first, *rest = allocator
+    with pytest.raises(KeyboardInterrupt):
+        allocator._guard.run(lambda: interrupt(allocator.free(first)))
+    assert len(allocator) == len(rest)
+    assert list(allocator) == rest
+
+
+@line_by_line
+@pytest.mark.parametrize("next_call", ["alloc", "free", "read"])
+def test_a_repair_that_is_cut_short_is_finished_by_the_next_call(monkeypatch, next_call):
+    allocator = banked("cyclic")
+    before, after = outcomes("cyclic", next_call)
+    with monkeypatch.context() as patch:
+        patch.setattr(bankalloc._freeset.FreeSet, "take_next", interrupt)
+        patch.setattr(bankalloc._freeset.FreeSet, "repair", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            allocator.alloc_many(3)
+    CALLS[next_call](allocator, before["live"])
+    allocator._check()
+    assert allocator.snapshot() == after
+    assert not allocator._guard.damaged
+    assert_sound(allocator)
+
+
+@pytest.mark.parametrize("make", [Ida, BankAllocator.for_cqn, BankAllocator.for_qpn])
+def test_the_collector_may_free_at_any_time(make):
+    class Handle:
+        def __init__(self):
+            self.cycle = self
+            weakref.finalize(self, allocator.free, allocator.alloc())
+
+    allocator, thresholds = make(), gc.get_threshold()
+    gc.set_threshold(3)
+    try:
+        for _ in range(300):
+            Handle()
+            allocator.snapshot()
+    finally:
+        gc.set_threshold(*thresholds)
+    gc.collect()
+    assert list(allocator) == []
+    assert_sound(allocator)
+
+
+@contextmanager
+def interrupted_after(seconds):
+    before = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+@with_timers
+@pytest.mark.parametrize("make", [Ida, BankAllocator.for_cqn, lambda: BankAllocator.for_qpn(5000)])
+def test_timer_signals_never_spoil_the_books(make):
+    random = Random(1)
+    for _ in range(60):
+        allocator = make()
+        with interrupted_after(random.uniform(1e-4, 2e-3)):
+            while True:
+                for id in [allocator.alloc() for _ in range(40)]:
+                    allocator.free(id)
+                allocator.free(allocator.alloc())
+        assert_sound(allocator)
+
+
+@with_timers
+def test_an_interrupted_batch_leaves_all_or_nothing():
+    allocator = BankAllocator.for_qpn()
+    with interrupted_after(0.01):
+        while True:
+            allocator.free_many(allocator.alloc_many(50_000))
+    assert len(allocator) in (0, 50_000)
+    assert_sound(allocator)
+
+
+@with_timers
+@pytest.mark.parametrize("call", ["alloc", "free", "claim"])
+def test_a_call_can_be_interrupted_while_it_waits(call):
+    allocator, inside, done = banked("cyclic"), threading.Event(), threading.Event()
+    before = allocator.snapshot()
+    holder = threading.Thread(
+        target=allocator._guard.run, args=[lambda: inside.set() or done.wait(10)]
+    )
+    holder.start()
+    inside.wait(10)
+    with interrupted_after(0.02):
+        CALLS[call](allocator, before["live"])
+    assert holder.is_alive()
+    done.set()
+    holder.join()
+    assert allocator.snapshot() == before
