@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import DATA, ROOT
+from tests.support import BUNDLED, DATA, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -30,7 +30,7 @@ def pages_with(language):
 def _in_a_folder_with_the_files_that_the_manual_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    shutil.copy(DATA / "recordings" / "nvme.events", "host.events")
+    shutil.copy(BUNDLED / "nvme.events", "host.events")
     shutil.copy(DATA / "listings" / "two-devices-qp.txt", "qps.txt")
 
 

@@ -3,6 +3,7 @@
 from bankalloc._allocator import BankAllocator
 from bankalloc._errors import (
     BankAllocError,
+    BankAllocWarning,
     FormatError,
     InUseError,
     NoSpaceError,
@@ -10,8 +11,11 @@ from bankalloc._errors import (
 )
 from bankalloc._ida import Ida
 
+__version__ = "0.2.0"
+
 __all__ = [
     "BankAllocError",
+    "BankAllocWarning",
     "BankAllocator",
     "FormatError",
     "Ida",

@@ -1,4 +1,4 @@
-"""The errors that bankalloc raises."""
+"""The errors and warnings that bankalloc raises."""
 
 from errno import EBUSY, ENOENT, ENOSPC
 
@@ -27,3 +27,7 @@ class InUseError(BankAllocError):
 
 class FormatError(BankAllocError, ValueError):
     """A trace, recording, listing or snapshot cannot be read."""
+
+
+class BankAllocWarning(UserWarning):
+    """Something was mended, doubted or left out, and the work went on."""

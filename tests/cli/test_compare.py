@@ -1,10 +1,12 @@
 import csv
+import html
 import io
 import json
 import sys
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 from bankalloc.cli import _terminal
 from bankalloc.sim import STRATEGIES
@@ -28,13 +30,14 @@ def test_json_and_csv_have_every_metric(run):
     as_json = run("compare", "--workload", "nvme", "--format", "json")
     assert json.loads(as_json.out)["version"] == 1
     assert json.loads(as_json.out)["sources"] == {"nvme": "recorded"}
-    assert [list(row) for row in results(as_json)] == [KEYS] * 5
+    assert [list(row) for row in results(as_json)] == [[*KEYS, "affinity_floor", "seed"]] * 5
     as_csv = csv.DictReader(
         io.StringIO(run("compare", "--workload", "nvme", "--format", "csv").out)
     )
+    assert as_csv.fieldnames == [*KEYS, "source", "affinity_floor", "seed", "weight"]
     assert list(as_csv) == [
         {key: "" if value is None else str(value) for key, value in row.items()}
-        | {"source": "recorded"}
+        | {"source": "recorded", "weight": "events"}
         for row in results(as_json)
     ]
 
@@ -52,7 +55,7 @@ def test_the_table_fits_80_columns_with_all_strategies_and_long_names(run):
 
 
 def test_a_recording_compares_as_its_csv(run):
-    paths = (DATA / "recordings" / "nvme.events", BUNDLED / "nvme.csv")
+    paths = (BUNDLED / "nvme.events", BUNDLED / "nvme.csv")
     raw, table = (results(run("compare", path, "--format", "json")) for path in paths)
     assert raw == table
 
@@ -79,4 +82,72 @@ def test_progress_shows_only_on_a_terminal(run, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     assert run("compare", "--workload", "nvme").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "nvme: 308 events" in run("compare", "--workload", "nvme").err
+    shown = run("compare", "--workload", "nvme", "--workload", "mpi").err
+    assert "5 of 10 runs done; mpi: 630 events" in shown
+
+
+def test_json_and_csv_only_gain_on_the_first_release(run):
+    arguments = "compare", "--workload", "nvme", "--workload", "churn", "--format"
+    old, new = (
+        json.loads((DATA / "stored" / "compare-v1.json").read_text()),
+        run(*arguments, "json"),
+    )
+    assert [{key: row[key] for key in KEYS} for row in results(new)] == old.pop("results")
+    assert json.loads(new.out).items() > old.items()
+    old_lines = (DATA / "stored" / "compare-v1.csv").read_text().splitlines()
+    new_lines = run(*arguments, "csv").out.splitlines()
+    assert all(b.startswith(f"{a},") for a, b in zip(old_lines, new_lines, strict=True))
+
+
+def test_the_default_output_leads_with_balance_and_the_floor(run):
+    lines = run("compare").out.splitlines()
+    assert lines[1].split()[-2:] == ["hns-context", "floor"]
+    assert [line.split()[1] for line in lines[2:17]] == ["recorded"] * 7 + ["synthetic"] * 8
+    assert lines[3].split()[-2:] == ["2.44", "2.28"]
+    assert lines[-1].split() == ["the", "other", "14", *"00000"]
+    assert max(map(len, lines)) <= 80
+
+
+def test_intervals_and_differences_show_in_tables_and_json(run):
+    arguments = ["compare", "--workload", "nvme", "--workload", "all-to-all:ranks=16", "--seeds", 3]
+    arguments += ["--strategy", "banked", "--strategy", "paired", "--baseline", "banked"]
+    summary = json.loads(run(*arguments, "--format", "json").out)["summary"]
+    assert [(row["runs"], row["low"] is None) for row in summary[1::2]] == [(1, True), (3, False)]
+    out = run(*arguments).out
+    nvme, synthetic = out.splitlines()[2:4]
+    assert nvme.split()[2:4] == ["1.05", f"{summary[1]['mean']:+.3f}"]
+    assert f"{summary[3]['mean']:+.3f} ±{summary[3]['high'] - summary[3]['mean']:.3f}" in synthetic
+    assert "has one run, and so no interval" in out
+    assert "summary" not in run("compare", "--workload", "nvme", "--format", "json").out
+
+
+def test_in_markdown_a_name_stays_text(run):
+    Path(name := "a|*b*<i>_c_[d](e)`f`\\&amp;g_h.csv").write_text(TRACE)
+    page = (
+        MarkdownIt("commonmark")
+        .enable("table")
+        .render(run("compare", name, "--format", "markdown").out)
+    )
+    assert page.count(f"<td>{html.escape(name[:-4])}</td>") == page.count("<table>") == 4
+
+
+def test_long_labels_stay_distinct(run):
+    stems = [f"{'x' * 40}{middle}{'y' * 40}{end}" for middle in "ab" for end in "12"]
+    for stem in stems:
+        Path(f"{stem}.csv").write_text(TRACE)
+    lines = run("compare", *(f"{stem}.csv" for stem in stems)).out.splitlines()
+    assert len({line.split()[0] for line in lines[2:6]}) == 4
+
+
+def test_a_target_fails_before_the_run_and_a_failed_plot_keeps_the_table(run, monkeypatch):
+    Path("folder.png").mkdir()
+    assert run("compare", "nothing.csv", "--plot", "folder.png").err.endswith("Is a directory\n")
+    monkeypatch.setattr("bankalloc.study.plot", lambda *_: 1 / 0)
+    done = run("compare", "-", "--plot", "a.png", stdin=TRACE)
+    assert (done.status, done.out[:7]) == (2, "Balance")
+
+
+def test_a_users_recording_compares_by_time(run):
+    given = run("compare", BUNDLED / "mpi.events", "--weight", "time", "--format", "json")
+    assert json.loads(given.out)["weight"] == "time"
+    assert results(given) != results(run("compare", "mpi", "--format", "json"))

@@ -1,7 +1,10 @@
+import shlex
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -28,6 +31,14 @@ from tests.support import DATA
         (["replay", DATA / "recordings" / "two-devices.events"], "rxe0, rxe1"),
         (["inspect", DATA / "listings" / "two-devices-cq.txt"], "not the hardware"),
         (["inspect", "--qp-banks", "0"], "--qp-banks must be from 1"),
+        (
+            ["inspect", "--qp-banks", "8", "--qp-bank-masks", "8"],
+            "gives 2 banks, but --qp-banks is 8",
+        ),
+        (["replay", "nvme", "--cq-bank-masks", "x"], "numbers such as 0x8"),
+        (["replay", "nvme", "--strategy", "adaptive:slack=1,2"], "one is wanted"),
+        (["compare", "--baseline", "paired"], "must be one of the strategies"),
+        (["explain", "perftest", "--weight", "time"], "cannot weigh perftest by time"),
     ],
 )
 def test_bad_input_exits_2_with_the_cause(run, arguments, cause):
@@ -60,3 +71,33 @@ def test_being_stopped_is_quiet(tmp_path, status):
             process.send_signal(signal.SIGINT)
             process.stdout.read()
         assert (process.stderr.read(), process.wait()) == (b"", status)
+
+
+def in_shell(command):
+    line = f"{shlex.quote(sys.executable)} -m bankalloc {command}"
+    return subprocess.run(line, shell=True, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+def test_closed_streams_give_one_line_or_do_no_harm():
+    late = shlex.quote(str(DATA / "recordings" / "late-start.events"))
+    for command, cause in (
+        ("recorder >&-", "output is closed"),
+        ("inspect <&-", "input is closed"),
+    ):
+        done = in_shell(command)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+        assert cause in done.stderr
+    for redirection in ("2>&-", "2</dev/null"):
+        done = in_shell(f"compare {late} {redirection}")
+        assert (done.returncode, done.stdout[:7]) == (0, "Balance")
+
+
+def test_out_of_memory_says_what_to_try(run, monkeypatch):
+    monkeypatch.setattr("bankalloc.study.internal.execute", Mock(side_effect=MemoryError))
+    assert "error: out of memory: try" in run("compare").err
+
+
+def test_version_and_completion(run):
+    assert run("--version").out == f"bankalloc {version('bankalloc')}\n"
+    assert "--install-completion" in run("--help").out

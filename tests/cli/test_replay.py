@@ -63,7 +63,7 @@ def test_rdma_format_lists_the_qps_live_after_n_events(run):
     assert out.splitlines() == [
         "link hns_0/1 lqpn 1 type GSI state RESET sq-psn 0 comm [ib_core]",
         "    drv_bank 1",
-        "link hns_0/1 lqpn 8 type UD state RESET sq-psn 0 pid 4194305 comm my_job_lqpn_5_t",
+        "link hns_0/1 lqpn 8 type UD state RESET sq-psn 0 pdn 1 pid 4194305 comm my_job_lqpn_5_t",
         "    drv_bank 0 drv_send_cqn 0 drv_recv_cqn 0",
     ]
     assert run("replay", "-", "--format", "rdma-json", "--until", 0, stdin=TRACE).out == "[]\n"
@@ -104,3 +104,24 @@ def test_a_users_strategy_is_found_in_the_current_folder(run):
     done = run("compare", "-", "--strategy", "policy_here:Broken", stdin=TRACE)
     assert done.status == 2
     assert done.err.endswith("policy_here.py, line 5), while replaying standard input, line 5\n")
+
+
+def test_rows_have_the_fields_of_real_ones_in_their_order(run):
+    def shapes(rows):
+        return {(row["type"], "pid" in row): list(row) for row in rows}
+
+    trace = "op,name,ctx,type\nopen_ctx,c\ncreate_qp,k\ncreate_qp,g,,GSI\n"
+    trace += "".join(f"create_qp,{t},c,{t}\n" for t in ("RC", "UC", "UD", "XRC_SEND", "XRC_RECV"))
+    ours = shapes(json.loads(run("replay", "-", "--format", "rdma-json", stdin=trace).out))
+    real = shapes(json.loads((DATA / "listings" / "two-devices-qp-6.1.json").read_text()))
+    assert ours.items() >= real.items()
+    assert ours.keys() - real.keys() == {("XRC_INI", True), ("XRC_TGT", True)}
+    row = run("replay", "-", "--format", "rdma", stdin=trace).out.splitlines()[2]
+    assert row.split()[2::2] == real["RC", True][3:]
+
+
+def test_masks_reach_replay_and_inspect(run):
+    flags, trace = ["--qp-bank-masks", "0x8,0x10,0x20"], "op,name\ncreate_qp,a\ncreate_qp,b\n"
+    listing = run("replay", "-", *flags, "--format", "rdma", stdin=trace).out
+    (device,) = json.loads(run("inspect", *flags, "--format", "json", stdin=listing).out)["devices"]
+    assert (device["qpns"], device["loads"]) == ([8, 16], [0, 1, 1, 0, 0, 0, 0, 0])

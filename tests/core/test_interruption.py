@@ -129,7 +129,9 @@ def test_a_call_that_is_interrupted_at_any_line_happens_whole_or_not_at_all(make
         allocator, caught = MAKERS[maker](), None
         try:
             with at_lines({line}, interrupt) as reached:
-                CALLS[call](allocator, before["live"])
+                # An exception from a tracer can leave another marked as being handled. A
+                # generator takes that mark with it.
+                next(CALLS[call](each, before["live"]) for each in [allocator])
         except (KeyboardInterrupt, BankAllocError) as error:
             caught = error
         if not reached:

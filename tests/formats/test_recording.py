@@ -33,7 +33,7 @@ def read(text, device=None):
 @pytest.mark.parametrize(
     ("raw", "device", "table"),
     [
-        ("nvme.events", None, BUNDLED / "nvme.csv"),
+        (BUNDLED / "nvme.events", None, BUNDLED / "nvme.csv"),
         ("two-devices.events", "rxe0", HERE / "two-devices-rxe0.csv"),
         ("two-devices.events", "rxe1", HERE / "two-devices-rxe1.csv"),
     ],

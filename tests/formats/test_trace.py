@@ -131,12 +131,14 @@ def test_what_is_written_reads_back(tmp_path_factory, name, events, odd):
     assert list(read_trace(path)) == events
 
 
-def test_a_stored_trace_opens_and_is_written_the_same(tmp_path):
+def test_a_stored_trace_opens_and_gains_only_columns(tmp_path):
     stored = DATA / "stored" / "trace-v1.csv"
     events = list(read_trace(stored))
     assert events[2] == Event("create_qp", "é", 'job, "one"', "UD", "=cq", None, 3, 2)
     write_trace(events, tmp_path / "again.csv")
-    assert (tmp_path / "again.csv").read_bytes() == stored.read_bytes()
+    header, *rows = stored.read_text("utf-8").splitlines()
+    expected = [f"{header},time,pid,comm", *(f"{row},,," for row in rows)]
+    assert (tmp_path / "again.csv").read_text("utf-8").splitlines() == expected
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

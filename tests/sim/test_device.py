@@ -161,11 +161,45 @@ def carry_on(device):
 def test_copies_and_stored_pickles_go_on_identically(strategy):
     device = Device(strategy, Geometry(256, 64))
     list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), device))
-    stored = pickle.loads((DATA / "stored" / "devices-v1.pickle").read_bytes())[strategy]
-    twins = [copy.copy(device), copy.deepcopy(device), pickle.loads(pickle.dumps(device)), stored]
-    assert [carry_on(twin) for twin in twins] == [carry_on(device)] * 4
+    twins = [copy.copy(device), copy.deepcopy(device), pickle.loads(pickle.dumps(device))]
+    for version in (2,) if strategy == "adaptive" else (1, 2):
+        stored = pickle.loads((DATA / "stored" / f"devices-v{version}.pickle").read_bytes())
+        twins += [copy.copy(stored[strategy]), stored[strategy]]
+    assert {twin.qp_loads + twin.cq_loads for twin in twins} == {device.qp_loads + device.cq_loads}
+    assert [carry_on(twin) for twin in twins] == [carry_on(device)] * len(twins)
 
 
 def test_a_pickle_from_a_later_release_is_refused():
-    with pytest.raises(FormatError, match="version 2"):
-        Device().__setstate__((2, {}))
+    with pytest.raises(FormatError, match="version 3"):
+        Device().__setstate__((3, {}))
+
+
+def test_a_context_knows_its_process():
+    ctx = Device().open_context(pid=7, comm="job")
+    assert (ctx.pid, ctx.comm, repr(ctx)) == (7, "job", "Context(id=0)")
+
+
+def test_the_objects_say_that_they_are_immutable():
+    for each in populate(Device()):
+        for name in ("note", "ctx"):
+            with pytest.raises(AttributeError, match=f"cannot change '{name}'.*immutable"):
+                setattr(each, name, 1)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_strategy_runs_on_masks_and_the_loads_are_true(strategy):
+    geometry = Geometry(45, 9, qp_bank_masks=[8, 16, 32], cq_bank_masks=[2, 4])
+    device = Device(strategy, geometry)
+    cq = device.create_cq()
+    for _ in range(37):
+        qp = device.create_qp()
+        assert qp.bank == qp.qpn >> 3
+    assert device.qp_loads == copy.copy(device).qp_loads == (0, 8, 8, 8, 8, 5, 0, 0)
+    assert cq.bank == cq.cqn >> 1 & 3
+
+
+def test_masks_imply_a_geometrys_bank_counts():
+    geometry = Geometry(qp_bank_masks=[8], cq_bank_masks=iter([1, 2, 4]))
+    assert (geometry.qp_banks, geometry.cq_banks, geometry.cq_bank_masks) == (2, 8, (1, 2, 4))
+    with pytest.raises(ValueError, match="qp_bank_masks gives 2 banks, but qp_banks is 8"):
+        Geometry(qp_banks=8, qp_bank_masks=[8])

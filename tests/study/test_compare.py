@@ -4,7 +4,7 @@ import pytest
 
 from bankalloc.sim import STRATEGIES, Banked, Event, Geometry
 from bankalloc.study import WORKLOADS, Result, compare
-from bankalloc.study._metrics import MAX_HISTORY
+from bankalloc.study._history import MAX_HISTORY
 from tests.support import BUNDLED
 
 # Under `ida` the CQs are 0 and 1, and the QPs 8, 9, 10, then 8 again.
@@ -109,7 +109,7 @@ def test_paths_classes_and_generators_go_where_names_do():
     assert by_path == replace(by_name, workload="nvme (2)", source="trace")
     assert by_name.strategy == "Mine"
     results = compare({"once": iter(WORKED)}, STRATEGIES, time=True)
-    assert [(r.peak_live, r.ns_per_event > 0) for r in results] == [(4, True)] * 9
+    assert [(r.peak_live, r.ns_per_event > 0) for r in results] == [(4, True)] * len(STRATEGIES)
 
 
 def test_the_defaults_leave_out_what_the_banks_do_not_suit():

@@ -3,7 +3,9 @@ import sys
 import pytest
 from matplotlib.figure import Figure
 
+from bankalloc.sim import Geometry
 from bankalloc.study import compare, plot
+from bankalloc.study._plot._figure import draw
 from tests.study.test_compare import WORKED
 
 
@@ -15,8 +17,8 @@ def results():
 def test_names_stay_text(results, tmp_path):
     plot(results, tmp_path / "a.svg")
     svg = (tmp_path / "a.svg").read_text()
-    assert r">$\bad{$<" in svg
-    assert r">_&lt;b&gt;\x1b日<" in svg
+    assert r">$\bad{$ (trace)<" in svg
+    assert r">_&lt;b&gt;\x1b日 (trace)<" in svg
 
 
 def test_the_suffix_chooses_the_format(results, tmp_path):
@@ -44,3 +46,36 @@ def test_what_is_missing_is_named(results, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"pip install .bankalloc\[plot\]"):
         plot(results, tmp_path / "a.png")
+
+
+def test_pdf_is_written_too(results, tmp_path):
+    plot(results, tmp_path / "a.pdf")
+    assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize("weight", ["events", "time"])
+def test_the_strips_hold_every_load_at_its_time(weight):
+    results = compare(["nvme"], ["banked", "hns-context"], history=True, weight=weight)
+    strips = draw(results).axes[0]
+    for mesh, result in zip(strips.collections, results, strict=True):
+        assert mesh.get_array().T.tolist() == [list(loads) for _, loads in result.history]
+        starts = result.history_times[:-1] or [events for events, _ in result.history]
+        assert mesh.get_coordinates()[0, :-1, 0].tolist() == list(starts)
+        assert mesh.norm.vmax == 19
+    assert strips.get_xlabel() == {"events": "events", "time": "seconds"}[weight]
+
+
+def test_the_tradeoff_has_a_point_a_strategy_a_curve_a_sweep_and_the_floor():
+    results = compare(["perftest"], ["banked", "adaptive:slack=1,1.5,2"], history=True)
+    lines = {line.get_label(): line for line in draw(results).axes[1].lines}
+    points = [[result.affinity, result.imbalance] for result in results]
+    assert lines["banked"].get_xydata().tolist() == points[:1]
+    assert lines["adaptive:slack=..."].get_xydata().tolist() == points[1:]
+    assert lines["adaptive:slack=..."].get_linestyle() == "-"
+    assert set(lines["floor"].get_ydata()) == {results[0].affinity_floor}
+
+
+def test_with_seeds_a_point_is_the_mean_and_other_banks_still_plot():
+    results = compare(["grow:clients=3"], ["cyclic"], Geometry(qp_banks=5), seeds=2, history=True)
+    (line,) = draw(results).axes[1].lines
+    assert list(line.get_ydata()) == pytest.approx([sum(r.imbalance for r in results) / 2])

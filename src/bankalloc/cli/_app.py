@@ -1,28 +1,29 @@
 """The list of commands."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from bankalloc.cli import _compare, _inspect, _recorder, _replay
+from bankalloc import __version__
+from bankalloc.cli import _compare, _explain, _inspect, _recorder, _replay, _workload
 
 app = typer.Typer(
-    add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(epilog=_compare.EPILOG)(_compare.compare)
+app.command()(_explain.explain)
 app.command()(_replay.replay)
+app.command()(_workload.workload)
 app.command()(_inspect.inspect)
 app.command()(_recorder.recorder)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"bankalloc {version('bankalloc')}")
+        print(f"bankalloc {__version__}")
         raise typer.Exit
 
 

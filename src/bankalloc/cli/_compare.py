@@ -1,6 +1,7 @@
 """`bankalloc compare`."""
 
 import json
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,101 +10,127 @@ from typer import Argument, Option
 
 from bankalloc import study
 from bankalloc.cli import _options as opt
-from bankalloc.cli._comparison_table import table_lines
+from bankalloc.cli._grids import markdown_lines, text_lines
+from bankalloc.cli._pool import pool
+from bankalloc.cli._scoreboard import grids
 from bankalloc.cli._terminal import print_csv, progress
-from bankalloc.formats import read_trace
 from bankalloc.sim import STRATEGIES, Geometry
-from bankalloc.sim._strategy import suited
-from bankalloc.study._compare import DEFAULT_STRATEGIES, by_name
-from bankalloc.study._metrics import METRICS
-from bankalloc.study._plot import check_target
-from bankalloc.study._workloads import WorkloadSpec, stem
+from bankalloc.sim.internal import runnable_on
+from bankalloc.study import internal
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
 
 
 class Format(StrEnum):
     table = "table"
+    markdown = "markdown"
     json = "json"
     csv = "csv"
 
 
+@opt.with_geometry
 def compare(
     traces: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Argument(metavar="TRACE", help="CSV traces or recordings; - is standard input."),
     ] = None,
+    *,
     workload: Annotated[
         list[str] | None,
-        Option(metavar="W", help="A built-in workload; repeatable. Default: all, if no TRACE."),
+        Option(
+            metavar="W",
+            help="A built-in workload, with options as :key=value; commas sweep; repeatable."
+            " Default: all, if no TRACE.",
+        ),
     ] = None,
     strategy: Annotated[
         list[str] | None,
         Option(
             metavar="S",
-            help=f"{opt.STRATEGY_HELP}, or all; repeatable."
-            f" Default: {', '.join(DEFAULT_STRATEGIES)}.",
+            help=f"all, {opt.STRATEGY_HELP}; commas sweep; repeatable."
+            f" Default: {', '.join(internal.DEFAULT_STRATEGIES)}.",
         ),
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="Seed of the synthetic workloads.")] = 0,
+    weight: opt.Weight = opt.Weigh.events,
+    seed: opt.Seed = 0,
+    seeds: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Run synthetic workloads on N seeds, and show intervals."),
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="S", help="Show each strategy's difference from this one.")
+    ] = None,
+    jobs: Annotated[int, Option(metavar="N", min=1, help="Processes to use.")] = 1,
     time: Annotated[bool, Option("--time", help="Also time this library itself.")] = False,
     format: Annotated[Format, Option(help="json and csv have every metric.")] = Format.table,
     plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Also draw a figure, as .png or .svg.")
+        Path | None, Option(metavar="FILE", help="Also draw a figure, as .png, .svg or .pdf.")
     ] = None,
     device: opt.DeviceName = None,
-    num_qps: opt.NumQps = opt.DEFAULT.num_qps,
-    num_cqs: opt.NumCqs = opt.DEFAULT.num_cqs,
-    reserved_qps: opt.ReservedQps = opt.DEFAULT.reserved_qps,
-    reserved_cqs: opt.ReservedCqs = opt.DEFAULT.reserved_cqs,
-    qp_banks: opt.QpBanks = opt.DEFAULT.qp_banks,
-    cq_banks: opt.CqBanks = opt.DEFAULT.cq_banks,
+    geometry: Geometry,
 ) -> None:
     """Compare strategies: balance, reuse, affinity and failures."""
-    geometry = Geometry(num_qps, num_cqs, reserved_qps, reserved_cqs, qp_banks, cq_banks)
     if plot:
-        check_target(plot)
-    workloads = _workloads(traces or [], workload or [], device)
-    strategies = {
-        spec: opt.load_strategy(spec)
-        for given in strategy or ()
-        for spec in (suited(STRATEGIES, geometry) if given == "all" else [given])
-    }
-    with progress() as update:
-        results = study.compare(
-            workloads or None,
-            strategies or None,
-            geometry,
-            seed=seed,
-            time=time,
-            history=plot is not None,
-            progress=update,
+        internal.check_target(plot)
+    runs = internal.plan(
+        _workloads(traces or [], workload or [], device) or None,
+        _strategies(strategy or [], geometry) or None,
+        geometry,
+        seed=seed,
+        weight=weight.value,
+        seeds=seeds or 1,
+        time=time,
+        history=plot is not None,
+    )
+    internal.check_baseline(baseline, runs[0].strategies)
+    total = sum(len(run.strategies) for run in runs)
+    with pool(min(jobs, total)) as executor, progress() as update:
+        results = internal.execute(
+            runs, executor, lambda label, events, done: update(label, events, (done, total))
         )
-    if plot:
-        study.plot(results, plot)
-    _print(results, format, time)
+    try:
+        _print(results, format, time, summary=bool(seeds or baseline), baseline=baseline)
+    finally:  # Neither is lost if the other fails, as when the table is piped to `head`.
+        if plot:
+            study.plot(results, plot)
 
 
-def _workloads(traces: list[Path], names: list[str], device: str | None) -> dict[str, WorkloadSpec]:
+def _workloads(traces: list[str], names: list[str], device: str | None) -> list[object]:
     for name in names:
-        if name not in study.WORKLOADS:
+        if name.partition(":")[0] not in study.WORKLOADS:
             raise ValueError(f"unknown workload {name!r}: use one of {', '.join(study.WORKLOADS)}")
-    if device is not None and not traces:
-        raise ValueError("--device picks one of a recording's devices, but no TRACE is given")
-    return {
-        name: read_trace(item, device) if isinstance(item, Path) else item
-        for name, item in by_name([*traces, *names], stem).items()
-    }
+    given = [opt.workload_at(trace, device) for trace in traces]
+    opt.check_device(device, given)
+    return [*given, *names]
 
 
-def _print(results: list[study.Result], format: Format, time: bool) -> None:
-    keys = ["workload", "strategy", *(key for key in METRICS if time or key != "ns_per_event")]
-    if format is Format.json:
-        rows = [{key: getattr(result, key) for key in keys} for result in results]
-        sources = {result.workload: result.source for result in results}
-        print(json.dumps({"version": 1, "results": rows, "sources": sources}, indent=2))
-    elif format is Format.csv:
-        keys.append("source")
+def _strategies(specs: list[str], geometry: Geometry) -> list[str]:
+    opt.find_strategies_here(specs)
+    return [
+        s
+        for spec in specs
+        for s in (runnable_on(STRATEGIES, geometry) if spec == "all" else [spec])
+    ]
+
+
+def _print(
+    results: list[study.Result], format: Format, time: bool, summary: bool, baseline: str | None
+) -> None:
+    keys = [key for key in internal.COLUMNS if time or key != "ns_per_event"]
+    if format is Format.csv:
         print_csv(keys, ([getattr(result, key) for key in keys] for result in results))
+    elif format is Format.json:
+        keys = [key for key in keys if key not in ("source", "weight")]
+        document = {
+            "version": 1,
+            "results": [{key: getattr(result, key) for key in keys} for result in results],
+            "sources": {result.workload: result.source for result in results},
+            "weight": results[0].weight,
+        }
+        if summary:
+            document["baseline"] = baseline
+            document["summary"] = [asdict(s) for s in study.summarize(results, baseline=baseline)]
+        print(json.dumps(document, indent=2))
     else:
-        print(*table_lines(results), sep="\n")
+        lines = markdown_lines if format is Format.markdown else text_lines
+        print(*lines(grids(results, summary, baseline)), sep="\n", flush=True)

@@ -3,18 +3,21 @@
 import io
 import os
 import sys
-import traceback
 import warnings
-from pathlib import Path
 from typing import NoReturn
 
-from bankalloc import BankAllocError
+from bankalloc.cli._messages import describe, tell
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141  # The last two as a shell reports signals.
 
 
 def main() -> NoReturn:
     """The entry point of `bankalloc` and `python -m bankalloc`."""
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        tell("error", "standard output is closed, so there is nowhere to put the results")
+        sys.exit(_BAD_INPUT)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -38,7 +41,7 @@ def main() -> NoReturn:
         sys.exit(_PIPE_CLOSED)
     except Exception as error:
         _abandon_output()
-        _tell("error", _describe(error))
+        tell("error", describe(error))
         sys.exit(_BAD_INPUT)
     sys.exit(0)
 
@@ -51,25 +54,5 @@ def _abandon_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _describe(error: Exception) -> str:
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    ours = Path(place.filename).is_relative_to(Path(__file__).parents[1])
-    if isinstance(error, OSError) and error.strerror:
-        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    elif isinstance(error, BankAllocError) or (
-        ours and isinstance(error, ValueError | TypeError | ImportError)
-    ):
-        text = str(error)
-    else:  # Most likely from a user's strategy, whose author needs the place.
-        text = f"{type(error).__name__}: {error} (at {place.filename}, line {place.lineno})"
-    return ", ".join([text, *getattr(error, "__notes__", ())])
-
-
 def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
-    _tell("warning", str(message))
-
-
-def _tell(kind: str, text: str) -> None:
-    from bankalloc.formats._output import printable
-
-    print(f"bankalloc: {kind}: {printable(text)}", file=sys.stderr)
+    tell("warning", str(message))

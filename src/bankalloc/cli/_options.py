@@ -1,44 +1,109 @@
-"""The options that commands share."""
+"""The arguments and options that commands share."""
 
-import importlib
+import functools
+import inspect
 import os
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+from bankalloc import _specs
 from bankalloc.sim import STRATEGIES, Geometry
-from bankalloc.sim._strategy import StrategyClass
+from bankalloc.study import WORKLOADS
+from bankalloc.study.internal import TraceFile, is_built_in
 
-DEFAULT = Geometry()
-STRATEGY_HELP = f"{', '.join(STRATEGIES)}, or your class as module:Name"
 
-NumQps = Annotated[int, Option(metavar="N", help="QPNs on the device.")]
-NumCqs = Annotated[int, Option(metavar="N", help="CQNs on the device.")]
-ReservedQps = Annotated[int, Option(metavar="N", help="QPNs that are never handed out.")]
-ReservedCqs = Annotated[int, Option(metavar="N", help="CQNs that are never handed out.")]
-QpBanks = Annotated[int, Option(metavar="N", help="Banks that QPNs fall in.")]
-CqBanks = Annotated[int, Option(metavar="N", help="Banks that CQNs fall in.")]
+class Weigh(StrEnum):
+    events = "events"
+    time = "time"
+
+
+_DEFAULT = Geometry()
+STRATEGY_HELP = (
+    f"{', '.join(STRATEGIES)}, optimum, or your class as module:Name; options follow as :key=value"
+)
+TRACE_HELP = "A CSV trace, a recording, - for standard input, or a workload's name."
+
+Trace = Annotated[str, Argument(metavar="TRACE", help=TRACE_HELP)]
+Strategy = Annotated[str, Option(metavar="S", help=f"{STRATEGY_HELP}.")]
+Seed = Annotated[int, Option(metavar="N", help="Seed of a synthetic workload.")]
+Weight = Annotated[Weigh, Option(help="Count each sample once, or for as long as it lasts.")]
 DeviceName = Annotated[
     str | None, Option(metavar="NAME", help="Which of a recording's devices to use.")
 ]
 
 
-def load_strategy(spec: str) -> str | StrategyClass:
-    """A built-in strategy's name as it is, or the class that `module:Name` stands for."""
-    if ":" not in spec:
-        return spec
-    module_name, _, name = spec.rpartition(":")
-    module_name = module_name.removesuffix(".py")
-    if not all(part.isidentifier() for part in [*module_name.split("."), name]):
-        raise ValueError(f"cannot load strategy {spec!r}: give it as module:Name, not as a path")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
+def _count(name: str, help: str) -> tuple[str, Any]:
+    text = f"{help}  [default: {getattr(_DEFAULT, name)}]"
+    return name, Annotated[int | None, Option(metavar="N", help=text)]
+
+
+def _masks(name: str, kind: str) -> tuple[str, Any]:
+    text = f"A mask for each bit of a {kind}'s bank, such as 0x8,0x10,0x20."
+    return name, Annotated[str | None, Option(metavar="M,...", help=text)]
+
+
+_GEOMETRY = dict(
+    [
+        _count("num_qps", "QPNs on the device."),
+        _count("num_cqs", "CQNs on the device."),
+        _count("reserved_qps", "QPNs that are never handed out."),
+        _count("reserved_cqs", "CQNs that are never handed out."),
+        _count("qp_banks", "Banks that QPNs fall in."),
+        _count("cq_banks", "Banks that CQNs fall in."),
+        _masks("qp_bank_masks", "QPN"),
+        _masks("cq_bank_masks", "CQN"),
+    ]
+)
+QpBanks = Annotated[int | None, _GEOMETRY["qp_banks"].__metadata__[0]]
+QpBankMasks = Annotated[str | None, _GEOMETRY["qp_bank_masks"].__metadata__[0]]
+
+
+def with_geometry(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the geometry's flags, in place of its argument `geometry`."""
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        given = {name: each for name in _GEOMETRY if (each := arguments.pop(name)) is not None}
+        for name in given.keys() & {"qp_bank_masks", "cq_bank_masks"}:
+            given[name] = parse_masks(given[name])
+        command(geometry=Geometry(**given), **arguments)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "geometry"]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    flags = [
+        inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in _GEOMETRY.items()
+    ]
+    wrapper.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in own + flags}
+    return wrapper
+
+
+def parse_masks(text: str) -> list[int]:
     try:
-        module = importlib.import_module(module_name)
-    except (ImportError, SyntaxError) as error:
-        raise ValueError(f"cannot load strategy {spec!r}: {error}") from None
-    if not hasattr(module, name):
-        raise ValueError(f"cannot load strategy {spec!r}: {module_name} has no {name}")
-    strategy: StrategyClass = getattr(module, name)
-    return strategy
+        return [int(mask, 0) for mask in text.split(",")]
+    except ValueError:
+        raise ValueError(f"bank masks are numbers such as 0x8,0x10,0x20, not {text!r}") from None
+
+
+def find_strategies_here(specs: list[str]) -> None:
+    """Let `module:Name` be a module in the current folder."""
+    if any(":" in _specs.name_in(spec) for spec in specs) and os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+
+
+def workload_at(trace: str, device: str | None, limit: int | None = None) -> str | TraceFile:
+    """What a TRACE stands for. A file wins over a workload of the same name."""
+    if is_built_in(trace) and (not os.path.exists(trace) or os.path.isdir(trace)):
+        return trace
+    if trace != "-" and not os.path.lexists(trace) and not {".", os.sep} & set(trace):
+        raise ValueError(f"{trace}: No such file or workload. Those are {', '.join(WORKLOADS)}")
+    return TraceFile(trace, device, limit)
+
+
+def check_device(device: str | None, workloads: list[str | TraceFile]) -> None:
+    if device is not None and not any(isinstance(each, TraceFile) for each in workloads):
+        raise ValueError("--device picks one of a recording's devices, but no TRACE file is given")

@@ -2,22 +2,34 @@
 
 import csv
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from enum import StrEnum
 from time import monotonic
+from typing import Protocol
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
-from bankalloc.formats._output import defuse, printable
+from bankalloc._output import defuse, printable, shortened
 
 WIDTH = 80
 _PATIENCE = 0.5  # Seconds before progress is shown.
 
 
+class TableOrJson(StrEnum):
+    table = "table"
+    json = "json"
+
+
+class Update(Protocol):
+    def __call__(self, name: str, events: int, runs: tuple[int, int] = (0, 1)) -> None: ...
+
+
 def fit(name: str, width: int) -> str:
     """A name as harmless text of at most `width` columns."""
-    text = printable(name)
-    return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
+    if len(name) <= width and name.isascii() and name.isprintable():
+        return name
+    return shortened([name], width, cell_len)[name]
 
 
 def pad(text: str, width: int, right: bool = False) -> str:
@@ -35,11 +47,11 @@ def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
 
 
 @contextmanager
-def progress(wanted: bool = True) -> Iterator[Callable[[str, int], None]]:
-    """A function to call with a name and the events done. Slow runs on a terminal show it."""
+def progress(wanted: bool = True) -> Iterator[Update]:
+    """A function to tell of a name, its events, and the runs done and due. Terminals show it."""
     begun, status = monotonic(), None
 
-    def update(name: str, events: int) -> None:
+    def update(name: str, events: int, runs: tuple[int, int] = (0, 1)) -> None:
         nonlocal status
         if not (wanted and sys.stderr.isatty()) or monotonic() - begun < _PATIENCE:
             return
@@ -54,7 +66,8 @@ def progress(wanted: bool = True) -> Iterator[Callable[[str, int], None]]:
             stack.enter_context(
                 Live(status, console=console, transient=True, redirect_stdout=False)
             )
-        status.update(text=Text(f"{fit(name, 40)}: {events:,} events"))
+        across = f"{runs[0]:,} of {runs[1]:,} runs done; " if runs[1] > 1 else ""
+        status.update(text=Text(f"{across}{fit(name, 30)}: {events:,} events"))
 
     with ExitStack() as stack:
         yield update

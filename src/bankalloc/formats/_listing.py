@@ -1,14 +1,14 @@
 """The QPs in the output of `rdma resource show qp`."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from bankalloc import FormatError
+from bankalloc._stored import value
+from bankalloc._trace import SPECIAL_QPNS
 from bankalloc.formats._fields import Fields
-from bankalloc.formats._source import Source, open_input
-from bankalloc.sim._objects import SPECIAL_QPNS
+from bankalloc.formats._source import Source, open_input, warn
 
 MAX_BYTES = 512 * 2**20
 COMMAND = "`rdma resource show qp`"
@@ -26,13 +26,21 @@ _OTHER_LISTINGS = {
 }
 _PORT = re.compile(r"/(?:[0-9]*|-)$")
 _RAW_TEXT = re.compile(r"^(?:link|dev) \S+ [0-9 \n]{8}", re.MULTILINE)
-# Text that stops in a row's first words, in a kernel owner's brackets, or before the
-# space that the tool prints after a process's name.
-_CUT = re.compile(r"(?:\s(?:link \S*|link|lin|li)|\nl|comm \[[^\]\n]*| \nlink .* comm .*[^\]\s])\Z")
+_CUT = re.compile(
+    r"""
+    (?: \s(?:link[ ]\S*|link|lin|li) | \nl          # Text that stops in a row's first words,
+      | comm[ ]\[[^\]\n]*                           # in a kernel owner's brackets,
+      | [ ]\nlink[ ].*[ ]comm[ ].*[^\]\s]           # or before the space after a name.
+    )\Z
+    """,
+    re.VERBOSE,
+)
+_NUMBER = re.compile(r"([0-9]{1,10})(?:\.0)?|0[xX][0-9a-fA-F]{1,8}")
 
 _Row = dict[str, str]
 
 
+@value("formats")
 class ListedQp(NamedTuple):
     """One QP of a listing. A kernel user has no `pid`, and its module as `comm`."""
 
@@ -51,8 +59,8 @@ class ListedQp(NamedTuple):
 def read_listing(path: Source) -> dict[str, list[ListedQp]]:
     """Each device's QPs, by ascending QPN, from `rdma resource show qp` as text or JSON.
 
-    `path` may also be `-` for standard input, or an open file; gzip is unpacked. A
-    listing that is cut short, or has a QP twice, is told of with `warnings.warn`.
+    `path` may also be `-` for standard input, or an open file; gzip is unpacked. A listing
+    that is cut short, has a QP twice, or has one that cannot be read gives a BankAllocWarning.
 
     Raises:
         FormatError: the input has no QP rows and is not empty, or is too large.
@@ -66,7 +74,7 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
     if not listing.devices and (what := listing.what_else()):
         raise FormatError(f"{source.name} has no QP rows: it is {what}. Run {COMMAND} instead")
     for problem in listing.problems():
-        warnings.warn(f"{source.name}: {problem}", stacklevel=2)
+        warn(f"{source.name}: {problem}")
     return {
         device: sorted(qps.values(), key=lambda qp: qp.qpn)
         for device, qps in listing.devices.items()
@@ -80,7 +88,7 @@ class _Listing:
         self.devices: dict[str, dict[tuple[int, int | None], ListedQp]] = {}
         self._fields = fields
         self._other: str | None = None
-        self._broken = self._repeated = 0
+        self._read = self._broken = self._repeated = 0
         self._in_list = self._has_owners = False
         self._last: _Row = {}
         for row in self._rows():
@@ -89,38 +97,50 @@ class _Listing:
 
     def what_else(self) -> str | None:
         """What an input without QPs is. None if it is an empty listing."""
-        if self._other:
+        if self._other and not self._fields.sightings:
             return self._other
         if _RAW_TEXT.search(self._fields.tail):
             return _OTHER_LISTINGS["data"]
         if self._broken:
             return "a listing that is cut short or damaged in its first row"
+        if self._fields.sightings:
+            return "a listing that has been escaped or rewritten, and is not as the tool prints it"
         return None if self._fields.blank else "an error message, or some other text"
 
     def problems(self) -> Iterator[str]:
         tail, last = self._fields.tail, self._last
-        # A whole row ends with its owner, and whole text with a newline.
+        # Whole text ends with a newline. A whole row has a state and then, unless its process
+        # is a zombie or in another PID namespace, its owner.
         unfinished = "link" in last and "comm" not in last and not tail.endswith("\n")
-        ownerless = _is_qp(last) and "comm" not in last and self._has_owners
+        stateless = "state" not in tail.replace("\n", "").rpartition("lqpn")[2]
+        ownerless = "link" in last and _is_qp(last) and "comm" not in last and self._has_owners
+        unfinished |= ownerless and (stateless or "pid" in last)
         if self._broken:
             yield f"the listing is cut short or damaged: {self._broken} incomplete row(s) left out"
-        elif self._in_list or unfinished or ownerless or _CUT.search(tail):
+        elif self._in_list or unfinished or _CUT.search(tail):
             yield "the listing seems to be cut short, so QPs may be missing"
+        if (unread := self._fields.sightings - self._read - self._broken) > 0:
+            yield (
+                f"{unread} more QP(s) seem to be listed, and are left out:"
+                " their rows are damaged, escaped, or joined to the row before"
+            )
         if self._repeated:
             yield f"{self._repeated} QP(s) are listed more than once, and are counted once"
 
     def _rows(self) -> Iterator[_Row]:
         """A row ends where the next device is named, or a brace opens after a whole QP."""
         row: _Row = {}
-        for key, value in self._fields:
+        closed = False  # A second lqpn is a driver's field, or starts a row that lost its device.
+        for key, text in self._fields:
             if key in ("[{", "]"):
                 self._in_list = key == "[{"
             names_device = key in ("link", "dev") or (key == "ifname" and _device(row))
             if row and (names_device or key == "[{" or (key == "{" and "type" in row)):
                 yield row
-                row = {}
-            if key not in ("[{", "{", "]"):
-                row.setdefault(key, value)  # Drivers' fields come later, and may repeat a key.
+                row, closed = {}, False
+            closed |= key == "lqpn" and key in row and "type" in row
+            if key not in ("[{", "{", "]") and not closed:
+                row.setdefault(key, text)  # Drivers' fields come later, and may repeat a key.
         if row:
             yield row
 
@@ -136,9 +156,11 @@ class _Listing:
         comm, pid = row.get("comm"), _number(row.get("pid", "")) or None  # Once 0 for the kernel.
         if comm and pid is None:
             comm = comm.removeprefix("[").removesuffix("]")
-        qp = ListedQp(int(row["lqpn"]), row["type"], _number(row.get("port", port)), pid, comm)
+        qpn = _number(row["lqpn"]) or 0
+        qp = ListedQp(qpn, row["type"], _number(row.get("port", port)), pid, comm)
         qps = self.devices.setdefault(device, {})
         key = qp.qpn, qp.port if qp.special else None
+        self._read += 1
         self._repeated += key in qps
         qps.setdefault(key, qp)
         self._has_owners |= comm is not None
@@ -164,4 +186,5 @@ def _has_other_id(row: _Row) -> bool:
 
 
 def _number(text: str) -> int | None:
-    return int(text) if re.fullmatch("[0-9]{1,10}", text) else None
+    match = _NUMBER.fullmatch(text)
+    return None if match is None else int(match[1]) if match[1] else int(text, 16)

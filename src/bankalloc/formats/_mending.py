@@ -1,131 +1,154 @@
 """Make a valid trace of a recording that began late or lost events."""
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 from bankalloc import FormatError
-from bankalloc.sim import Event
-from bankalloc.sim._names import Key, Names
-from bankalloc.sim._objects import SPECIAL_QPNS
+from bankalloc._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Kind, Op
 
 # enum ib_qp_type. From 255 up, the types are drivers' own.
 _TYPES = {0: "SMI", 1: "GSI", 2: "RC", 3: "UC", 4: "UD", 5: "RAW_IPV6", 6: "RAW_ETHERTYPE"}
 _TYPES |= {8: "RAW_PACKET", 9: "XRC_INI", 10: "XRC_TGT", 255: "DRIVER"}
 
-_BEGIN = {"ctx": "open_ctx", "cq": "create_cq", "qp": "create_qp"}
-_END = {"ctx": "close_ctx", "cq": "destroy_cq", "qp": "destroy_qp"}
 _PREFIX = {"ctx": "c", "cq": "cq", "qp": "qp"}
 _NONE = -1
 
 
-class Record(NamedTuple):
-    """One line of a recording."""
+@dataclass(slots=True)
+class Record:
+    """One line of a recording. `numbers` begins with the host's number for the object."""
 
-    op: str
+    op: Op
     device: str
-    fields: dict[str, int]
+    numbers: list[int]
     origin: str
+    time: float | None
+    pid: int | None
+    comm: str | None
+
+
+@dataclass(slots=True, eq=False)
+class _Object:
+    kind: Kind
+    number: int
+    name: str
+    parents: tuple["_Object | None", ...]  # Its context, then a QP's CQs.
+    holds: dict["_Object", None] = field(default_factory=dict)
 
 
 class Mender:
     """Names one device's objects c1, cq1, qp1... and supplies the events that are missing."""
 
     def __init__(self) -> None:
-        self._names = Names()
-        self._name_of: dict[tuple[str, int], str] = {}  # By kind and the host's number.
-        self._number_of: dict[Key, int] = {}
-        self._serial: Counter[str] = Counter()
+        self._live: dict[Kind, dict[int, _Object]] = {kind: {} for kind in BEGINS}
+        self._serial = dict.fromkeys(BEGINS, 0)
         self._dropped = self._created = self._ended = 0
-        self._origin = ""
+        self._untracked = self._untracked_live = 0
+        self._events: list[Event] = []
 
-    def events(self, record: Record) -> Iterator[Event]:
+    def events(self, record: Record) -> list[Event]:
         """The record's event, after any that must have come before it."""
-        self._origin, fields = record.origin, record.fields
-        kind = record.op.partition("_")[2]
-        number = fields[kind + "n"]
-        name = self._name_of.get((kind, number))
-        if record.op == _END[kind]:
-            if name is None:
-                self._dropped += 1
-            else:
-                yield from self._end((kind, name))
-            return
-        if name is not None:
-            yield from self._end_unseen((kind, name))
-        if kind == "ctx":
-            yield self._begin("ctx", number)
-            return
-        yield from self._ensure("ctx", fields["ctxn"], None)
-        ctx = self._name_of.get(("ctx", fields["ctxn"]))
-        if kind == "cq":
-            yield self._begin("cq", number, ctx=ctx)
-        else:
-            yield from self._create_qp(fields, ctx)
+        self._record, self._events = record, []
+        kind, number = record.op.kind, record.numbers[0]
+        if number == 0 and kind == "qp" and self._is_untracked(record):
+            return []
+        if old := self._live[kind].get(number):
+            self._ended += record.op.begins
+            self._end(old)
+        elif not record.op.begins:
+            self._dropped += 1
+        if record.op.begins:
+            self._create(kind, *record.numbers)
+        return self._events
 
     def may_be_cut(self, record: Record) -> bool:
         """Whether the record's last number could be the start of another live object's."""
-        key, number = list(record.fields.items())[-1]
-        return record.op != "open_ctx" and any(
-            kind + "n" == key and other != number and str(other).startswith(str(number))
-            for kind, other in self._name_of
-        )
+        if record.op.begins and record.op.kind != "cq":  # The line ends with no object's number.
+            return False
+        number, live = record.numbers[-1], self._live["ctx" if record.op.begins else record.op.kind]
+        return any(other != number and str(other).startswith(str(number)) for other in live)
 
-    def summary(self) -> str | None:
-        """What was mended, if anything."""
-        if not (self._dropped or self._created or self._ended):
-            return None
-        return (
-            "the recording began late or lost events:"
-            f" dropped {self._dropped} destroys of unseen objects,"
-            f" created {self._created} unseen contexts and CQs at their first use"
-        ) + (f", ended {self._ended} objects whose destroy is missing" if self._ended else "")
+    def remarks(self) -> Iterator[str]:
+        """What was mended or left out."""
+        if self._dropped or self._created or self._ended:
+            yield (
+                "the recording began late or lost events:"
+                f" dropped {self._dropped} destroys of unseen objects,"
+                f" created {self._created} unseen contexts and CQs at their first use"
+            ) + (f", ended {self._ended} objects whose destroy is missing" if self._ended else "")
+        if self._untracked:
+            yield (
+                f"left out {self._untracked} QP(s) numbered 0 that are not SMI: the kernel does"
+                " not track them, so their destroys cannot be told apart"
+            )
 
-    def _create_qp(self, fields: dict[str, int], ctx: str | None) -> Iterator[Event]:
-        type = _TYPES.get(min(fields["type"], 255))
-        if type is None:
-            raise FormatError(f"{self._origin}: unknown QP type {fields['type']}")
-        yield from self._ensure("cq", fields["send_cqn"], ctx)
-        yield from self._ensure("cq", fields["recv_cqn"], ctx)
-        yield self._begin(
-            "qp",
-            fields["qpn"],
-            ctx=ctx,
-            type=type,
-            send_cq=self._name_of.get(("cq", fields["send_cqn"])),
-            recv_cq=self._name_of.get(("cq", fields["recv_cqn"])),
-            max_send_sge=fields["max_send_sge"],
-            port=max(fields["qpn"] >> 24, 1) if type in SPECIAL_QPNS else 1,
-        )
+    def _is_untracked(self, record: Record) -> bool:
+        """Whether a record of QP number 0 is of a QP that the kernel gave no tracking ID."""
+        if record.op.begins and _TYPES.get(record.numbers[2]) != "SMI":
+            self._untracked += 1
+            self._untracked_live += 1
+            return True
+        if not record.op.begins and self._untracked_live:
+            self._untracked_live -= 1
+            return True
+        return False
 
-    def _ensure(self, kind: str, number: int, ctx: str | None) -> Iterator[Event]:
-        """See that a context or CQ which is being used is live, and has the right owner."""
+    def _create(self, kind: Kind, number: int, ctxn: int = _NONE, *of_qp: int) -> None:
+        ctx = self._used("ctx", ctxn, None)
+        if kind == "ctx":
+            self._begin(kind, number, (None,), pid=self._record.pid, comm=self._record.comm)
+        elif kind == "cq":
+            self._begin(kind, number, (ctx,))
+        else:
+            code, send_cqn, recv_cqn, sges = of_qp
+            if (type := _TYPES.get(min(code, 255))) is None:
+                raise FormatError(f"{self._record.origin}: unknown QP type {code}")
+            send, recv = self._used("cq", send_cqn, ctx), self._used("cq", recv_cqn, ctx)
+            port = max(number >> 24, 1) if type in SPECIAL_QPNS else 1
+            cqs = send and send.name, recv and recv.name
+            self._begin(kind, number, (ctx, send, recv), type, *cqs, sges, port)
+
+    def _used(self, kind: Kind, number: int, ctx: _Object | None) -> _Object | None:
+        """A context or CQ that is being used. It is made live, and with the right owner."""
         if number == _NONE:
-            return
-        if name := self._name_of.get((kind, number)):
-            if self._names.live[kind, name].ctx == ctx:
-                return
-            yield from self._end_unseen((kind, name))
+            return None
+        if known := self._live[kind].get(number):
+            if known.parents[0] is ctx:
+                return known
+            self._ended += 1
+            self._end(known)
         self._created += 1
-        yield self._begin(kind, number, ctx=ctx)
+        return self._begin(kind, number, (ctx,))
 
-    def _begin(self, kind: str, number: int, **fields: Any) -> Event:
+    def _begin(
+        self,
+        kind: Kind,
+        number: int,
+        parents: tuple[_Object | None, ...],
+        *of_qp: Any,
+        **owner: Any,
+    ) -> _Object:
         self._serial[kind] += 1
-        name = f"{_PREFIX[kind]}{self._serial[kind]}"
-        event = Event(_BEGIN[kind], name, origin=self._origin, **fields)
-        self._names.apply(event)
-        self._name_of[kind, number], self._number_of[kind, name] = name, number
-        return event
+        name, record = f"{_PREFIX[kind]}{self._serial[kind]}", self._record
+        new = self._live[kind][number] = _Object(kind, number, name, parents)
+        for parent in filter(None, parents):
+            parent.holds[new] = None
+        ctx = parents[0].name if parents[0] else None
+        self._events.append(
+            Event(BEGINS[kind], name, ctx, *of_qp, origin=record.origin, time=record.time, **owner)  # type: ignore[misc]
+        )
+        return new
 
-    def _end_unseen(self, key: Key) -> Iterator[Event]:
-        self._ended += 1
-        return self._end(key)
-
-    def _end(self, key: Key) -> Iterator[Event]:
-        if key[0] == "cq":
-            for qp in self._names.dependents(key):
-                yield from self._end_unseen(qp)
-        event = Event(_END[key[0]], key[1], origin=self._origin)
-        for kind, name in self._names.apply(event):
-            del self._name_of[kind, self._number_of.pop((kind, name))]
-        yield event
+    def _end(self, old: _Object) -> None:
+        for held in list(old.holds):
+            if old.kind == "cq":  # A context ends what it holds by itself, but a CQ cannot.
+                self._ended += 1
+                self._end(held)
+            else:
+                del self._live[held.kind][held.number]
+        del self._live[old.kind][old.number]
+        for parent in filter(None, old.parents):
+            parent.holds.pop(old, None)
+        record = self._record
+        self._events.append(Event(ENDS[old.kind], old.name, origin=record.origin, time=record.time))

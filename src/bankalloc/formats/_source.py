@@ -4,16 +4,19 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 import tempfile
+import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from bankalloc import FormatError
+from bankalloc import BankAllocWarning, FormatError
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
+Warn = Callable[[str], None]
 
 CHUNK = 1 << 16
 
@@ -24,6 +27,14 @@ _FOREIGN = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip",
     b"BZh9": "compressed with bzip2: unpack it, or use gzip",
 }
+
+# Every row of data has one of these words. In the bytes they show whatever the encoding is.
+_DATA_WORD = "lqpn|create_|destroy_|open_ctx|close_ctx"
+_IN_TEXT, _IN_BYTES = re.compile(_DATA_WORD), re.compile(_DATA_WORD.encode())
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, BankAllocWarning, stacklevel=3)
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
@@ -61,23 +72,38 @@ class Input:
 
     def text(self) -> Iterator[str]:
         """The text from the start, in pieces, with every kind of line end as a newline."""
-        decoder = None
+        decoder, encoding = None, ""
         for block in self.blocks():
-            decoder = decoder or io.IncrementalNewlineDecoder(self._decoder(block), translate=True)
-            yield decoder.decode(block).replace("\ufeff", "")
+            if decoder is None:
+                encoding = self._encoding(block)
+                errors = "bankalloc.windows-1252" if encoding == "utf-8" else "replace"
+                characters = codecs.getincrementaldecoder(encoding)(errors)
+                decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+            text = decoder.decode(block).replace("\ufeff", "")
+            if encoding != "utf-8" or b"\0" in block:
+                self._check_one_encoding(block, text, encoding)
+            yield text
         if decoder:
             yield decoder.decode(b"", final=True)
 
-    def _decoder(self, head: bytes) -> codecs.IncrementalDecoder:
+    def _check_one_encoding(self, block: bytes, text: str, encoding: str) -> None:
+        words = _IN_BYTES.findall(block.replace(b"\0", b"").lower())
+        if len(words) > len(_IN_TEXT.findall(text.lower())):
+            raise FormatError(
+                f"{self.name} starts as {encoding.upper()}, but has data in another encoding,"
+                " as when files are joined: save all of it as UTF-8"
+            )
+
+    def _encoding(self, head: bytes) -> str:
         for magic, what in _FOREIGN.items():
             if head.startswith(magic):
                 raise FormatError(f"{self.name} is {what}")
         even, odd = head[0:200:2].count(0), head[1:200:2].count(0)
         if head.startswith(codecs.BOM_UTF16_LE) or odd > even + len(head[:200]) // 4:
-            return codecs.getincrementaldecoder("utf-16-le")("replace")
+            return "utf-16-le"
         if head.startswith(codecs.BOM_UTF16_BE) or even > odd + len(head[:200]) // 4:
-            return codecs.getincrementaldecoder("utf-16-be")("replace")
-        return codecs.getincrementaldecoder("utf-8")("bankalloc.windows-1252")
+            return "utf-16-be"
+        return "utf-8"
 
     def _raw_blocks(self) -> Iterator[bytes]:
         if self._spool is None:
@@ -118,6 +144,8 @@ def open_input(source: Source) -> Iterator[Input]:
         if not isinstance(source, str | os.PathLike):
             name, file = str(getattr(source, "name", "input")), source
         elif os.fspath(source) == "-":
+            if sys.stdin is None:
+                raise FormatError("standard input is closed")
             name, file = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
         else:
             name, file = os.fspath(source), stack.enter_context(open(source, "rb"))

@@ -1,19 +1,32 @@
 """A driver simulator: contexts, CQs and QPs, numbered by a strategy."""
 
+from bankalloc._stored import alias_moved_modules as _alias_moved_modules
+from bankalloc._trace import Event
 from bankalloc.sim._device import Device
-from bankalloc.sim._events import Event, Outcome
 from bankalloc.sim._geometry import Geometry
-from bankalloc.sim._hns import Banked, HnsAffinity, HnsContext, HnsLimitBank
 from bankalloc.sim._hooks import Hooks
 from bankalloc.sim._objects import Context, Cq, Qp, QpRequest
-from bankalloc.sim._paired import Paired
+from bankalloc.sim._outcome import Outcome
 from bankalloc.sim._replay import replay
-from bankalloc.sim._scanning import BitmapScan, SharedIda
-from bankalloc.sim._strategy import STRATEGIES, Strategy
-from bankalloc.sim._unbanked import Cyclic, SingleIda
+from bankalloc.sim._strategies import (
+    STRATEGIES,
+    Adaptive,
+    Banked,
+    BitmapScan,
+    Cyclic,
+    HnsAffinity,
+    HnsContext,
+    HnsLimitBank,
+    Paired,
+    SharedIda,
+    SingleIda,
+    Strategy,
+    StrategyClass,
+)
 
 __all__ = [
     "STRATEGIES",
+    "Adaptive",
     "Banked",
     "BitmapScan",
     "Context",
@@ -33,5 +46,8 @@ __all__ = [
     "SharedIda",
     "SingleIda",
     "Strategy",
+    "StrategyClass",
     "replay",
 ]
+
+_alias_moved_modules(__name__)

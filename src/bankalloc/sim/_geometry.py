@@ -1,38 +1,55 @@
 """The shape of a device's two number spaces."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from bankalloc._arguments import integer
-from bankalloc._layout import MAX_BANKS
+from bankalloc._defaults import CQ_BANKS, QP_BANKS
+from bankalloc._layout import Layout, layout_for
+from bankalloc._stored import value
 
 MAX_COUNT = 2**24  # A QPN has 24 bits on the wire.
 
 
+@value("sim")
 @dataclass(frozen=True)
 class Geometry:
     """How many QPNs and CQNs a device has, how many are reserved, and in how many banks.
 
     The defaults are the constants that the hns driver had for HIP08. QPNs 0 and 1
-    belong to SMI and GSI, so at least two are reserved.
+    belong to SMI and GSI, so at least two are reserved. Masks are as `BankAllocator`'s
+    `bank_masks`, and imply the number of banks.
     """
 
     num_qps: int = 2**20
     num_cqs: int = 2**20
     reserved_qps: int = 8
     reserved_cqs: int = 0
-    qp_banks: int = 8
-    cq_banks: int = 4
+    qp_banks: int = QP_BANKS
+    cq_banks: int = CQ_BANKS
+    qp_bank_masks: Sequence[int] | None = field(default=None, kw_only=True)
+    cq_bank_masks: Sequence[int] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self._require("num_qps", 2, MAX_COUNT)
         self._require("num_cqs", 1, MAX_COUNT)
         self._require("reserved_qps", 2, self.num_qps)
         self._require("reserved_cqs", 0, self.num_cqs)
-        self._require("qp_banks", 1, MAX_BANKS)
-        self._require("cq_banks", 1, MAX_BANKS)
+        for names in (("qp_banks", "qp_bank_masks"), ("cq_banks", "cq_bank_masks")):
+            layout = layout_for(getattr(self, names[0]), getattr(self, names[1]), names)
+            object.__setattr__(self, names[0], layout.num_banks)
+            object.__setattr__(self, names[1], layout.masks)
 
     def _require(self, name: str, low: int, high: int) -> None:
         object.__setattr__(self, name, integer(name, getattr(self, name), low, high))
+
+
+def qp_layout(geometry: Geometry) -> Layout:
+    return layout_for(geometry.qp_banks, geometry.qp_bank_masks)
+
+
+def cq_layout(geometry: Geometry) -> Layout:
+    return layout_for(geometry.cq_banks, geometry.cq_bank_masks)
 
 
 def has_bank_pairs(geometry: Geometry) -> bool:

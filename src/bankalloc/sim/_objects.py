@@ -1,46 +1,25 @@
 """What a device hands out. The objects are immutable, and equal only to themselves."""
 
-from dataclasses import dataclass
-from typing import SupportsIndex
+from dataclasses import dataclass, field
 
-from bankalloc._arguments import integer
-
-SPECIAL_QPNS = {"SMI": 0, "GSI": 1}
-MAX_PORT = 255
-
-# The kernel's names, then the two that libibverbs has for XRC.
-QP_TYPES = (
-    *("RC", "UC", "UD", "GSI", "SMI", "RAW_PACKET", "RAW_IPV6", "RAW_ETHERTYPE", "DRIVER"),
-    *("XRC_INI", "XRC_TGT", "XRC_SEND", "XRC_RECV"),
-)
+from bankalloc._stored import value
+from bankalloc._trace import SPECIAL_QPNS
 
 
-def qp_arguments(
-    type: str, max_send_sge: SupportsIndex, port: SupportsIndex
-) -> tuple[str, int, int]:
-    """The type in upper case and the numbers as plain ints, or an error naming the bad one."""
-    return (
-        _qp_type(type),
-        integer("max_send_sge", max_send_sge, 0),
-        integer("port", port, 1, MAX_PORT),
-    )
-
-
-def _qp_type(name: str) -> str:
-    if not isinstance(name, str):
-        raise TypeError(f"type must be a name such as 'RC', not {type(name).__name__}")
-    if name.upper() not in QP_TYPES:
-        raise ValueError(f"unknown QP type {name!r}: use one of {', '.join(QP_TYPES)}")
-    return name.upper()
-
-
+@value("sim")
 @dataclass(frozen=True, eq=False, slots=True)
 class Context:
-    """A user process's handle on the device. `id` counts up from 0 and is not reused."""
+    """A user process's handle on the device. `id` counts up from 0 and is not reused.
+
+    `pid` and `comm` are the process's number and name, if they were given.
+    """
 
     id: int
+    pid: int | None = field(default=None, repr=False, kw_only=True)
+    comm: str | None = field(default=None, repr=False, kw_only=True)
 
 
+@value("sim")
 @dataclass(frozen=True, eq=False, slots=True)
 class Cq:
     """A completion queue. `ctx` is None for a kernel user."""
@@ -50,6 +29,7 @@ class Cq:
     ctx: Context | None
 
 
+@value("sim")
 @dataclass(frozen=True, slots=True)
 class QpRequest:
     """The arguments of `Device.create_qp`."""
@@ -62,6 +42,7 @@ class QpRequest:
     port: int = 1
 
 
+@value("sim")
 @dataclass(frozen=True, eq=False, slots=True)
 class Qp:
     """A queue pair: its number, and what it was created with."""

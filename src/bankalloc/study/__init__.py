@@ -1,8 +1,23 @@
-"""Compare strategies on recorded and synthetic workloads."""
+"""Compare strategies on recorded and synthetic workloads, and explain their imbalance."""
 
 from bankalloc.study._compare import compare
+from bankalloc.study._explain import ContextShare, CqShare, Explanation, WorstSample, explain
 from bankalloc.study._metrics import Result
 from bankalloc.study._plot import plot
-from bankalloc.study._workloads import WORKLOADS
+from bankalloc.study._summary import Summary, summarize
+from bankalloc.study._workloads import WORKLOADS, events
 
-__all__ = ["WORKLOADS", "Result", "compare", "plot"]
+__all__ = [
+    "WORKLOADS",
+    "ContextShare",
+    "CqShare",
+    "Explanation",
+    "Result",
+    "Summary",
+    "WorstSample",
+    "compare",
+    "events",
+    "explain",
+    "plot",
+    "summarize",
+]

@@ -1,0 +1,100 @@
+"""Write files whole or not at all, and names that no terminal or spreadsheet will run."""
+
+import errno
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+
+
+def printable(name: str) -> str:
+    """A name with its control characters spelt out, so that no terminal acts on them."""
+    if name.isprintable():
+        return name
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+
+
+def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len) -> dict[str, str]:
+    """Each name as printable text of at most `width`, and no two alike.
+
+    >>> list(shortened(["a-rather-long-run-1", "a-rather-long-run-2", "short"], 12).values())
+    ['a-rat...un-1', 'a-rat...un-2', 'short']
+    """
+    texts = {name: printable(name) for name in names}
+    short = {name: _elided(text, width, size) for name, text in texts.items()}
+    counts = Counter(short.values())
+    for clash in [text for text, count in counts.items() if count > 1]:
+        alike = [name for name in short if short[name] == clash]
+        shared = len(os.path.commonprefix([texts[name] for name in alike]))  # noqa: RUF071
+        for name in alike:  # Show where they part.
+            short[name] = _elided("..." + texts[name][max(shared - width // 4, 0) :], width, size)
+    taken: set[str] = set()
+    for name, text in short.items():
+        count = 1
+        while short[name] in taken:
+            count += 1
+            short[name] = _elided(text, width - len(f" #{count}"), size) + f" #{count}"
+        taken.add(short[name])
+    return short
+
+
+def _elided(text: str, width: int, size: Callable[[str], int]) -> str:
+    keep = width - 3
+    short = text
+    while size(short) > width:
+        short = text[: keep - keep // 2] + "..." + text[max(len(text) - keep // 2, 0) :]
+        keep -= 1
+    return short
+
+
+def defuse(cell: str) -> str:
+    """Put an apostrophe before a cell that a spreadsheet would take for a formula."""
+    return "'" + cell if _FORMULA.match(cell) else cell
+
+
+def undo_defuse(cell: str) -> str:
+    """The inverse of `defuse`."""
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise the OSError that `replacing` would, without touching the file."""
+    if Path(path).is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
+    if Path(path).is_file() or not Path(path).exists():
+        try:
+            tempfile.TemporaryFile(dir=Path(path).resolve().parent).close()
+        except OSError as error:
+            error.filename = os.fspath(path)
+            raise
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only if the block succeeds."""
+    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device: nothing to spoil.
+        with open(path, "wb") as file:
+            yield file
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".bankalloc-{uuid.uuid4().hex}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            yield file
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,48 @@
+"""`bankalloc workload`."""
+
+import sys
+from itertools import chain, islice
+from typing import Annotated
+
+from typer import Argument
+
+from bankalloc import _specs
+from bankalloc.cli import _options as opt
+from bankalloc.cli._messages import tell
+from bankalloc.formats.internal import warn, write_rows
+from bankalloc.sim import Geometry
+from bankalloc.study import WORKLOADS
+from bankalloc.study.internal import options_of, resolve
+
+
+@opt.with_geometry
+def workload(
+    trace: Annotated[str | None, Argument(metavar="TRACE", help=opt.TRACE_HELP)] = None,
+    *,
+    seed: opt.Seed = 0,
+    device: opt.DeviceName = None,
+    geometry: Geometry,
+) -> None:
+    """List the workloads and their options, or print one as a trace CSV."""
+    if trace is None:
+        _print_list(geometry)
+        return
+    spec = opt.workload_at(trace, device)
+    opt.check_device(device, [spec])
+    chosen = resolve(spec)
+    events = chosen.events(geometry, seed, warn)
+    first = list(islice(events, 1))  # A file that is no trace fails before anything is printed.
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
+    write_rows(chain(first, events), sys.stdout)
+    if (needed := chosen.device(geometry)) != geometry:
+        tell("note", f"this trace is for a smaller device: use it with --num-qps {needed.num_qps}")
+
+
+def _print_list(geometry: Geometry) -> None:
+    for name, about in WORKLOADS.items():
+        print(f"{name:<17}{about}")
+        if options := options_of(name):
+            print(f"{'':<17}{_specs.label(name, options)}")
+        if (needed := resolve(name).device(geometry)) != geometry:
+            print(f"{'':<17}as a file, it needs --num-qps {needed.num_qps}")

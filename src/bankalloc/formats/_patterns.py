@@ -1,0 +1,111 @@
+r"""The patterns that pick keys and values out of a listing.
+
+A pasted listing can be wrapped between words or inside one, so in all of these a newline
+may stand for a space or for nothing.
+
+>>> [KEY.search(text)["key"] for text in ("lqpn 8", '"lqpn": 8', "lq\npn 8")]
+['lqpn', 'lqpn', 'lq\npn']
+>>> [match and match[0] for match in map(TEXT_NUMBER.match, ["8 type", "0x51 ", "8O ", "1,024 "])]
+['8', '0x51', None, None]
+>>> [TEXT_VALUES["link"].match(text)[0] for text in ("hns_0/1 lqpn", "hns_0/- ", "hns_0/lqpn")]
+['hns_0/1', 'hns_0/-', 'hns_0/']
+>>> [TEXT_VALUES["comm"].match(text)[0] for text in ("[ib_core] ", "my app drv_id 7")]
+['[ib_core]', 'my app']
+>>> len(QP_SIGHTING.findall("LQPN=8 TYPE=RC, {'lqpn': 9, 'type': 'UD'}, lqpn 9 qp-type RC"))
+2
+"""
+
+import re
+
+from bankalloc._trace import QP_TYPES
+
+
+def _wrapped(*words: str) -> str:
+    """Any one of the words, with a line break anywhere in it."""
+    return "(?:" + "|".join(r"\n?".join(map(re.escape, word)) for word in words) + ")"
+
+
+def _run(char: str, most: int) -> str:
+    """From one to `most` of a character, with line breaks anywhere between."""
+    return rf"{char}(?:\n?{char}){{0,{most - 1}}}+"
+
+
+_KEYS = _wrapped(
+    *("link", "dev", "ifname", "port", "lqpn", "type", "pid", "comm"),
+    *("qp-type", "ps", "cm-idn", "cqn", "cqe", "srqn", "ctxn", "mrn", "pdn", "data", "qp"),
+)
+_DEVICE = _run(r'[^\s/"]', 64)
+_NEXT_ROW = rf"{_wrapped('link')}\s{{1,8}}{_DEVICE}\n?/"
+_DIGITS = rf"(?:0\n?[xX]\n?{_run('[0-9a-fA-F]', 8)}|{_run('[0-9]', 10)})"
+
+KEY = re.compile(
+    rf"""
+    (?: (?<![\w-])                            # A key starts a word,
+      | (?=link[ ]\S{{1,68}}[ ]lqpn) )        # or is a row's first, behind a pager's prompt.
+    (?P<key> {_KEYS} )
+    (?: (?P<colon> \s?"\s{{0,8}}:\s{{0,8}} )  # JSON
+      | \s{{1,8}} )                           # Text
+    | (?P<bracket> \[\s?\{{ | [{{\]] )
+    """,
+    re.VERBOSE,
+)
+JSON_STRING = re.compile(r'"(?:[^"\\]|\\[\s\S]){0,300}+"')
+
+# A number must be all of its word. A listing may be cut short, so the text's end counts too.
+JSON_NUMBER = re.compile(rf"{_DIGITS}(?:\.0)?+(?=\s*(?:[\]}}\"]|,(?![0-9])|$)|\s+[^\s0-9])")
+TEXT_NUMBER = re.compile(rf"{_DIGITS}(?=\n|$|[^\S\n]++(?![0-9])|[\"'\\])")
+
+TEXT_VALUES = {
+    "link": re.compile(rf"{_DEVICE}\n?/(?:\n?(?:{_run('[0-9]', 3)}(?![^\sl])|-))?"),
+    "dev": re.compile(r"\S{1,64}"),
+    "type": re.compile(rf"{_wrapped(*QP_TYPES)}(?![A-Z0-9_])|{_run('[A-Z0-9_]', 32)}(?=\s)"),
+    "qp-type": re.compile("[A-Z]"),
+    "ps": re.compile("[A-Z]"),
+    "comm": re.compile(
+        rf"""
+        \[ (?:\n?[\w.-]){{1,56}} \n? \] (?!\S)    # A kernel user is in brackets.
+        |
+        (?! drv_ | (?<=\n){_NEXT_ROW} )           # A process's name may be empty.
+        (?: (?! \s(?:{_NEXT_ROW}|drv_|wr_id|[ ]) | \\ ) . ){{1,15}}  # It may have spaces.
+        (?: (?<![ ]) \n (?!drv_|0x) \w[\w.-]{{0,13}}                 # It goes on over a line's end
+            (?= [ ]\n | [ ]?\n?drv_ | \n{_NEXT_ROW} ) )?             # only if the row then ends.
+        """,
+        re.VERBOSE,
+    ),
+}
+
+# What looks like a QP in any spelling. These are counted against the rows that were read.
+QP_SIGHTING = re.compile(
+    rf"""
+    (?<!comm[ ]) (?<!comm":") (?<!comm":[ ]")     # Not a process's name.
+    lqpn (?: (?!lqpn) [\s\S] ){{1,200}}?
+    (?<![\w-]) (?<!-\n) type                      # Not a cm_id's qp-type.
+    (?: \W | &\w{{2,6}}; ){{1,20}} (?:{"|".join(QP_TYPES)}) \b
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+DECORATION = re.compile(
+    r"""
+    \x1b\[ [0-9;]{0,32} [A-Za-z]      # Colours.
+    | --More--(?:\([0-9]{1,3}%\))?    # A pager's prompt.
+    | (?<=\n) (?:[^\S\n]|>)+          # Indents and mail quotes.
+    """,
+    re.VERBOSE,
+)
+
+# A listing inside a JSON or Python string, as automation tools log it.
+ESCAPED = re.compile(r'\\n(?:link |\s*\\")|\\"lqpn\\"')
+ESCAPE = re.compile(r'\\+([nrt"])')
+
+# A command line can hold fields too: rdma res show qp link hns_0/1 lqpn 8.
+COMMAND = re.compile(
+    r"""
+    \n (?: (?!comm[ "]) . ){0,200}?           # A prompt,
+    rdma (?:[ ]+-\w+)* [ ]+ r(?:e|es\w*)? \b  # then rdma, its flags and "resource".
+    (?! .{0,300} state\W+[A-Z] )              # With a state, a mailer has joined a row to it.
+    .{0,300}
+    """,
+    re.VERBOSE,
+)
+PROMPT = re.compile(r"(?:.{0,200}[$#%])?\s*$")

@@ -1,0 +1,112 @@
+"""The hns driver's policies. Each narrows the banks that the one before it allows."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from bankalloc import BankAllocator, NoSpaceError
+from bankalloc.sim._geometry import Geometry, has_bank_pairs
+from bankalloc.sim._objects import Context, QpRequest
+from bankalloc.sim._strategies._spaces import TwoSpaces
+
+PAIRS = ((0, 1), (2, 3), (4, 5), (6, 7))  # The QP banks beside each CQ bank.
+_FREE_MR_QPS = 8
+
+
+class Banked(TwoSpaces[BankAllocator]):
+    """`banked`: the least-loaded bank; inside it, cyclic QPNs and the lowest CQN.
+
+    For a policy of your own, override `qp_banks` or `cq_banks`. The attributes `qpns`
+    and `cqns` are the two `BankAllocator`s.
+    """
+
+    def __init__(self, geometry: Geometry) -> None:
+        g = geometry
+        self.qpns = BankAllocator(
+            g.num_qps,
+            g.qp_banks,
+            reserved=g.reserved_qps,
+            reuse="cyclic",
+            bank_masks=g.qp_bank_masks,
+        )
+        self.cqns = BankAllocator(
+            g.num_cqs, g.cq_banks, reserved=g.reserved_cqs, bank_masks=g.cq_bank_masks
+        )
+
+    def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
+        """The banks that this QP may use. None allows all."""
+        return None
+
+    def cq_banks(self, ctx: Context | None) -> Sequence[int] | None:
+        """The banks that a CQ of this context may use. None allows all."""
+        return None
+
+    def alloc_qpn(self, request: QpRequest) -> int:
+        return self.qpns.alloc(self.qp_banks(request))
+
+    def alloc_cqn(self, ctx: Context | None) -> int:
+        return self.cqns.alloc(self.cq_banks(ctx))
+
+
+class HnsAffinity(Banked):
+    """`hns-affinity`: a QP whose send CQ is in bank c goes to bank 2c or 2c+1, or fails.
+
+    With `free_mr`, the CQ and the eight QPs that HIP08's driver makes for itself come first.
+    They steer later choices, but are not among a device's queues or in its loads.
+    """
+
+    _kernel_banks: Sequence[int] | None = None  # For CQs.
+
+    def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
+        if free_mr not in (False, True):
+            raise ValueError(f"free_mr must be true or false, not {free_mr!r}")
+        if not has_bank_pairs(geometry):
+            raise ValueError(
+                f"{type(self).__name__} needs 8 QP banks and 4 CQ banks,"
+                f" not {geometry.qp_banks} and {geometry.cq_banks}"
+            )
+        super().__init__(geometry)
+        if free_mr:
+            try:
+                bank = self.cqns.bank_of(self.cqns.alloc(self._kernel_banks))
+                self.qpns.alloc_many(_FREE_MR_QPS, PAIRS[bank])
+            except NoSpaceError as error:
+                raise ValueError(f"the device has no room for free_mr's queues: {error}") from None
+
+    def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
+        cq = request.send_cq
+        return None if cq is None else PAIRS[cq.bank]
+
+
+class HnsContext(HnsAffinity):
+    """`hns-context`: all of a context's CQs go to the bank that it got when it opened."""
+
+    context_banks: Sequence[int] = (0, 1, 2, 3)
+    _kernel_banks = (0,)
+    _stored_as: ClassVar[Mapping[str, str]] = {"_bank_of": "homes", "_contexts": "residents"}
+
+    def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
+        super().__init__(geometry, free_mr=free_mr)
+        self._bank_of: dict[Context, int] = {}
+        self._contexts = [0] * geometry.cq_banks
+
+    def open_context(self, ctx: Context) -> None:
+        bank = self._bank_of[ctx] = min(self.context_banks, key=self._contexts.__getitem__)
+        self._contexts[bank] += 1
+
+    def close_context(self, ctx: Context) -> None:
+        self._contexts[self._bank_of.pop(ctx)] -= 1
+
+    def cq_banks(self, ctx: Context | None) -> Sequence[int] | None:
+        return self._kernel_banks if ctx is None else (self._bank_of[ctx],)
+
+
+class HnsLimitBank(HnsContext):
+    """`hns-limit-bank`: contexts get CQ bank 0 or 3; UD and many-SGE QPs, QP bank 1 or 6."""
+
+    context_banks = (0, 3)
+
+    def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
+        banks = super().qp_banks(request)
+        if request.type == "UD" or request.max_send_sge > 2:
+            return [bank for bank in (1, 6) if banks is None or bank in banks]
+        return banks

@@ -1,0 +1,111 @@
+"""Two ways to get a number in a given bank out of one shared space, and what they cost.
+
+Both examine free numbers until one falls in the least-loaded bank. Here they go straight
+to the number that the scan would end on, and count the free numbers that it would pass.
+"""
+
+from typing import Any
+
+from sortedcontainers import SortedList
+
+from bankalloc import Ida, NoSpaceError
+from bankalloc._layout import Layout, layout_for
+from bankalloc._stored import blank
+from bankalloc.sim._geometry import Geometry, cq_layout, qp_layout
+from bankalloc.sim._objects import QpRequest
+from bankalloc.sim._strategies._spaces import TwoSpaces
+
+
+class _Scan:
+    """A scan from the lowest number each time or, with `resume`, from where the last ended."""
+
+    def __init__(self, layout: Layout, size: int, reserved: int, resume: bool) -> None:
+        self._layout, self._size, self._reserved, self._resume = layout, size, reserved, resume
+        banks = range(layout.num_banks)
+        self._slots = [Ida() for _ in banks]
+        self._loads = [layout.slots_below(reserved, bank) for bank in banks]
+        self._sizes = [layout.slots_below(size, bank) for bank in banks]
+        self._live: SortedList[int] = SortedList()
+        self._cursor = reserved
+        self.probes = 0
+
+    def alloc(self) -> int:
+        if len(self._live) == self._size - self._reserved:
+            raise NoSpaceError(f"no free ID in any bank: {len(self._live)} live")
+        with_room = (bank for bank, size in enumerate(self._sizes) if self._loads[bank] < size)
+        bank = min(with_room, key=self._loads.__getitem__)
+        passed = -self._free_below(self._cursor)
+        try:
+            id = self._take(bank, self._cursor)
+        except NoSpaceError:
+            passed += self._free_below(self._size)
+            id = self._take(bank, self._reserved)
+        self.probes = passed + self._free_below(id) + 1
+        if self._resume:
+            self._cursor = id + 1
+        return id
+
+    def free(self, id: int) -> None:
+        bank = self._layout.bank_of(id)
+        self._slots[bank].free(self._layout.slot_of(id))
+        self._live.remove(id)
+        self._loads[bank] -= 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {
+            "banks": self._layout.num_banks,
+            "masks": self._layout.masks,
+            "size": self._size,
+            "reserved": self._reserved,
+            "resume": self._resume,
+            "live": list(self._live),
+            "cursor": self._cursor,
+            "probes": self.probes,
+        }
+        return blank, ("sim._scanning._Scan",), state  # Its first name, which always works.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_banks" in state:  # Version 1 held the attributes.
+            state = {key.lstrip("_"): each for key, each in state.items()}
+            state |= {"banks": len(state["banks"]), "masks": None}
+        layout = layout_for(state["banks"], state["masks"])
+        _Scan.__init__(self, layout, state["size"], state["reserved"], state["resume"])
+        for id in state["live"]:
+            self._take(layout.bank_of(id), id)
+        self._cursor, self.probes = state["cursor"], state["probes"]
+
+    def _take(self, bank: int, start: int) -> int:
+        first, stop = self._layout.slots_below(start, bank), self._sizes[bank]
+        id = self._layout.id_of(bank, self._slots[bank].alloc_range(first, stop - 1))
+        self._live.add(id)
+        self._loads[bank] += 1
+        return id
+
+    def _free_below(self, id: int) -> int:
+        return id - self._reserved - self._live.bisect_left(id)
+
+
+class _Scanning(TwoSpaces[_Scan]):
+    _resume: bool
+
+    def __init__(self, geometry: Geometry) -> None:
+        g = geometry
+        self.qpns = _Scan(qp_layout(g), g.num_qps, g.reserved_qps, self._resume)
+        self.cqns = _Scan(cq_layout(g), g.num_cqs, g.reserved_cqs, self._resume)
+
+    def alloc_qpn(self, request: QpRequest) -> int:
+        qpn = self.qpns.alloc()
+        self.probes = self.qpns.probes
+        return qpn
+
+
+class BitmapScan(_Scanning):
+    """`bitmap-scan`: step one cursor over the free numbers until one is in the right bank."""
+
+    _resume = True
+
+
+class SharedIda(_Scanning):
+    """`shared-ida`: take lowest numbers until one is in the right bank, and return the rest."""
+
+    _resume = False

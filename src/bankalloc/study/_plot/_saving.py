@@ -1,0 +1,61 @@
+"""Check a figure's target, and write it whole or not at all."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from bankalloc._output import check_writable, replacing
+from bankalloc.study._metrics import Result
+
+# Each format, with what keeps the date out so that a figure repeats byte for byte.
+_METADATA: dict[str, Any] = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_MOST_PIXELS = 30_000  # Down a PNG.
+_STYLE: Any = {
+    "font.size": 9,
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bankalloc",
+}
+
+
+def check_target(path: str | os.PathLike[str]) -> str:
+    """The format that `path` asks for. Raises what would stop `plot`, before any work is done."""
+    format, failure = Path(path).suffix.lower()[1:], f"cannot plot to {os.fspath(path)}"
+    if format not in _METADATA:
+        raise ValueError(f"{failure}: its name must end in .pdf, .png or .svg")
+    if not Path(path).parent.is_dir():
+        raise ValueError(f"{failure}: there is no such folder")
+    check_writable(path)
+    try:
+        import_module("matplotlib")
+    except ImportError:
+        raise ImportError('plots need matplotlib: pip install "bankalloc[plot]"') from None
+    return format
+
+
+def plot(results: Iterable[Result], path: str | os.PathLike[str]) -> None:
+    """Save a figure of `compare(..., history=True)` as PNG, SVG or PDF. Needs the extra `plot`.
+
+    With several seeds, the loads are the first seed's and the points are means.
+    """
+    format, results = check_target(path), list(results)
+    if not results:
+        raise ValueError("there are no results to plot")
+    if any(result.peak_live and not result.history for result in results):
+        raise ValueError("a plot needs the loads over time: call compare with history=True")
+
+    import matplotlib.style
+
+    from bankalloc.study._plot._figure import draw
+
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = draw(results)
+        dpi = min(110, _MOST_PIXELS / figure.get_figheight())
+        with replacing(path) as file:
+            figure.savefig(file, format=format, dpi=dpi, metadata=_METADATA[format])

@@ -1,0 +1,44 @@
+import json
+
+import pytest
+
+
+def test_json_has_the_documented_keys(run):
+    found = json.loads(run("explain", "perftest-jobs", "--weight", "time", "--format", "json").out)
+    keys = ["version", "weight", "imbalance", "affinity_floor", "worst", "contexts", "cqs"]
+    assert (list(found), found["version"], found["weight"]) == (keys, 1, "time")
+    assert list(found["worst"]) == ["event", "time", "loads"]
+    assert list(found["contexts"][0]) == ["ctx", "pid", "comm", "share"]
+    assert list(found["cqs"][0]) == ["name", "ctx", "bank", "peak_qps", "share"]
+
+
+@pytest.mark.parametrize(
+    ("workload", "culprit"),
+    [("perftest-jobs", "ib_read_bw (pid 953)"), ("servers", "rping"), ("storage", "the kernel")],
+)
+def test_the_table_names_the_culprit_within_five_lines(run, workload, culprit):
+    lines = run("explain", workload).out.splitlines()
+    assert culprit in lines[3]
+    assert max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict"),
+    [
+        (["perftest"], "no policy can get below 2.28, so one could remove at most 11%"),
+        (["perftest", "--strategy", "banked"], "it gives some affinity up"),
+        (["perftest", "--strategy", "cyclic", "--qp-banks", 4], "known only for 8"),
+        (["grow", "--strategy", "banked"], "nothing for a policy to remove"),
+        (["-"], "nothing to explain"),
+    ],
+)
+def test_a_sentence_says_what_a_policy_could_remove(run, arguments, verdict):
+    assert verdict in " ".join(run("explain", *arguments, stdin="op,name\n").out.split())
+
+
+def test_the_worst_moment_can_be_replayed_even_under_optimum(run):
+    worst = json.loads(run("explain", "nvme", "--strategy", "optimum", "--format", "json").out)[
+        "worst"
+    ]
+    out = run("replay", "nvme", "--strategy", "optimum", "--until", worst["event"]).out
+    assert f"Live QPs by bank: {' '.join(map(str, worst['loads']))}\n" in out

@@ -1,0 +1,214 @@
+"""What looks like data is read, or refused, or warned of. Other warnings fail these tests."""
+
+import html
+import io
+import json
+from dataclasses import asdict
+
+import pytest
+
+from bankalloc import BankAllocWarning, FormatError
+from bankalloc.formats import read_listing, read_trace, write_trace
+from bankalloc.sim import Event
+from tests.formats import test_listing as listing
+from tests.formats import test_recording as recording
+from tests.formats import test_trace as table
+from tests.support import BUNDLED, DATA
+
+FAULTS = DATA / "faults"
+
+
+def qpns(source):
+    found = read_listing(io.StringIO(source) if isinstance(source, str) else source)
+    return [qp.qpn for qps in found.values() for qp in qps]
+
+
+def names(source):
+    return [e.name for e in read_trace(io.StringIO(source) if isinstance(source, str) else source)]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("hex-qpn.txt", [81]),
+        ("pager.txt", [8, 9, 10]),
+        ("ansible.txt", [8, 9, 10]),
+        ("no-owner.txt", [8, 9]),
+        ("comment-names-ops.csv", ["a"]),
+        ("comment-has-quote.csv", ["a", "b", "c"]),
+    ],
+)
+def test_files_that_were_misread(name, expected):
+    assert (qpns if name.endswith(".txt") else names)(FAULTS / name) == expected
+
+
+@pytest.mark.parametrize("form", ["text", "JSON"])
+@pytest.mark.parametrize(
+    "number", ["1O", "1,024", "1.5", "1e3", "1_4", "1 024", "0x", "14abc", "-4"]
+)
+def test_a_number_is_never_read_in_part(form, number):
+    text = listing.FORMS[form].replace("lqpn 14", f"lqpn {number}").replace(":14,", f":{number},")
+    with pytest.warns(BankAllocWarning, match="1 incomplete row"):
+        assert qpns(text) == [1, 122]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda row: row.replace("link ", "lnk "),
+        lambda row: row.replace("link hns_0/1 ", ""),
+        lambda row: row.upper(),
+        lambda row: row.replace(" ", "="),
+        lambda row: html.escape(json.dumps(listing.ROWS[1])) + "\n",
+        lambda row: repr(listing.ROWS[1]) + "\n",
+    ],
+)
+def test_a_row_that_cannot_be_read_is_counted(damage):
+    first, second, third = listing.TEXT.splitlines(keepends=True)
+    with pytest.warns(BankAllocWarning, match=r"1 more QP\(s\) seem to be listed"):
+        found = listing.brief(listing.read(first + damage(second) + third))
+    assert found == listing.QPS[::2]
+
+
+@pytest.mark.parametrize("form", ["text", "JSON", "driver lines"])
+def test_a_listing_inside_a_json_string_is_read_whole(form):
+    assert qpns(json.dumps({"stdout": listing.FORMS[form]})) == [1, 14, 122]
+    with pytest.raises(FormatError, match="escaped or rewritten"):
+        qpns(html.escape(listing.FORMS["JSON"]))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("utf-16", "utf-8"), ("utf-8", "utf-16"), ("utf-16-le", "utf-16-be"), ("utf-32", "utf-32")],
+)
+@pytest.mark.parametrize(
+    ("read", "text"), [(qpns, listing.TEXT), (names, table.CLEAN * 2), (names, recording.START)]
+)
+def test_joined_encodings_are_refused(read, text, first, second):
+    with pytest.raises(FormatError, match="data in another encoding"):
+        read(io.BytesIO(text.encode(first) + text.encode(second)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("\n12 ", "\\n12 ", "line 3: several events on one line"),
+        ("ctxn=0\n11 ", "ctxn=011 ", "line 4: several events on one line"),
+        ("# rdma-events v1\n", "> ", "line 2: an event that does not start its line"),
+        ("\n12 create_cq dev", "\n> 12\tcreate_cq\tdev", "line 4: an event that does not start"),
+        ("qpn=26", "qpn=2 6", "line 6: '6' does not belong"),
+        ("qpn=26", "qpn=0x1a", "line 6: qpn must be a number"),
+    ],
+)
+def test_a_recording_is_never_read_in_part(old, new, cause):
+    with pytest.raises(FormatError, match=cause):
+        recording.read(recording.START.replace(old, new))
+
+
+def test_comments_and_quoted_source_in_a_recording_are_no_data():
+    noise = '# 14 destroy_qp dev=a qpn=2, Lost 9 events\n  printf("%llu close_ctx dev=%s ctxn=%u\n'
+    assert recording.read(recording.START + noise) == recording.EVENTS
+
+
+def test_untracked_qps_are_left_out_with_the_reason():
+    with pytest.warns(BankAllocWarning, match=r"left out 8 QP\(s\) numbered 0") as caught:
+        events = list(read_trace(FAULTS / "untracked-qps.events"))
+    assert len(caught) == 1
+    assert [sum(e.op == op for e in events) for op in ("create_qp", "destroy_qp")] == [8, 8]
+
+
+@pytest.mark.parametrize("dropped", ["nothing", "Lost 243 events"])
+def test_lost_events_are_told_once_from_standard_error(dropped):
+    text = (FAULTS / "lost-with-stderr.events").read_text().replace(dropped, "")
+    with pytest.warns(BankAllocWarning) as caught:
+        names(text)
+    assert "Lost 243 events" in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    {
+        **{"send_cqn": "send_cq", "sned_cq": "send_cq", "RCQ": "recv_cq", "ctxn": "ctx"},
+        **{"context": "ctx", "qp_type": "type", "max_sge": "max_send_sge", "prot": "port"},
+        **{"timestamp": "time", "process": "comm"},
+    }.items(),
+)
+def test_a_column_that_nearly_matches_is_named(cell, meant):
+    with pytest.warns(BankAllocWarning, match=f"line 1: the column '{cell}'.*means {meant},"):
+        names(f"op,name,{cell}\n")
+    assert names(f"op,name,{meant},{cell}\n") == []
+
+
+def test_unrelated_columns_stay_quiet():
+    others = "note,comment,host,id,uid,sort,report,timeout,max_recv_sge,max_send_wr,qpn,banked,,"
+    assert names(f"op,name,{others}\ncreate_qp,a\n") == ["a"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# columns: id,op,name\nop,name\ncreate_qp,a\n",
+        "# op,name\ncreate_qp,a\n",
+        "name,op\n# b,create_qp\na,create_qp\n",
+        'op,name\n#create_qp,b,"c,d\n\x1acreate_qp,a\n',
+    ],
+)
+def test_a_comment_is_never_data(text):
+    assert names(text) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("name,op\n#1,create_qp\n", "starts with # is read as an event"),
+        ('op,name,note\ncreate_qp,a,"x\ncreate_qp,b,y"\n', "line 2: a quoted cell runs on"),
+        ("op,name,ctx,type\nopen_ctx,a,open_ctx,b\n", "two rows had run together"),
+    ],
+)
+def test_a_row_in_doubt_is_told(text, doubt):
+    with pytest.warns(BankAllocWarning, match=doubt):
+        assert len(names(text)) == 1
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        Event("destroy_qp", "q", "c"),
+        Event("create_cq", "x", send_cq="y"),
+        Event("open_ctx", 5),
+        Event("open_ctx", "a\ud800"),
+        Event("open_ctx", '"' * 40_000),
+        Event("create_qp", "q", ctx=""),
+        Event("create_qp", "q", max_send_sge=10**20),
+        Event("open_ctx", "c", time=float("nan")),
+        Event("open_ctx", "c", pid=-1),
+        Event("open_ctx", "c", comm=" a"),
+    ],
+)
+def test_an_event_that_would_not_read_back_is_refused(tmp_path, event):
+    with pytest.raises(ValueError, match="event 1 would not read back"):
+        write_trace([event], tmp_path / "a.csv")
+
+
+def test_time_and_owners_go_from_a_recording_through_csv(tmp_path):
+    events = list(read_trace(BUNDLED / "mpi.events"))
+    assert (events[2].time, events[2].pid, events[2].comm) == (302.584924798, 667, "a2a")
+    assert all(event.time and (event.pid is None) == (event.op != "open_ctx") for event in events)
+    write_trace(events, tmp_path / "a.csv")
+    for back, event in zip(read_trace(tmp_path / "a.csv"), events, strict=True):
+        assert asdict(back) | {"origin": ""} == asdict(event) | {"origin": ""}
+
+
+def test_the_quick_and_the_forgiving_path_read_a_recording_alike():
+    text = (BUNDLED / "servers.events").read_text()
+    quick, slow = (recording.read(each) for each in (text, text.replace("\n", " \n")))
+    assert list(map(asdict, quick)) == list(map(asdict, slow))
+
+
+@pytest.mark.parametrize(
+    ("cell", "time"),
+    {"noon": None, "nan": None, "1e999": None, "1,5": 1.5, "-2e-3": -0.002}.items(),
+)
+def test_a_senseless_time_or_pid_counts_as_empty(cell, time):
+    (event,) = read_trace(io.StringIO(f"op;name;time;pid;time\nopen_ctx;c;{cell};{cell};9\n"))
+    assert (event.time, event.pid) == (time, None)

@@ -1,0 +1,150 @@
+"""What earlier releases stored still opens, and what they measured still holds."""
+
+import copy
+import json
+import pickle
+import pickletools
+import typing
+from dataclasses import asdict, replace
+from importlib import import_module
+from itertools import groupby, islice
+
+import pytest
+
+from bankalloc import study
+from bankalloc.formats import ListedQp, read_trace, write_trace
+from bankalloc.sim import STRATEGIES, Device, Event, Geometry, replay
+from tests import subclasses
+from tests.sim.test_device import carry_on
+from tests.support import BUNDLED, DATA
+
+STORED = DATA / "stored"
+EVENTS = [
+    Event("open_ctx", "c"),
+    Event("create_cq", "x", "c"),
+    Event("create_qp", "q", "c", "UD", "x", "x", 3, 2),
+    Event("close_ctx", "c"),
+]
+
+
+@pytest.fixture(params=["as stored", "stored again"])
+def old(request):
+    objects = pickle.loads((STORED / "objects-v1.pickle").read_bytes())
+    return objects if request.param == "as stored" else pickle.loads(pickle.dumps(objects))
+
+
+def test_events_and_outcomes_load_whole(old):
+    assert old["events"] == EVENTS
+    first = old["events"][0]
+    assert (first.origin, first.time, first.pid, first.comm) == ("a.csv, line 2", None, None, None)
+    opened, cq, qp, closed = old["outcomes"]
+    assert (opened.created.pid, qp.number, qp.created.send_cq) == (None, 8, cq.created)
+    assert closed.destroyed == (qp.created, cq.created)
+    assert (old["request"].type, old["request"].max_send_sge) == ("UD", 2)
+    assert old["listed"] == ListedQp(8, "RC", 1, 7, "x")
+
+
+def test_geometries_and_results_load_whole(old):
+    assert old["geometry"] == Geometry(100, 50, 3, 1, 5, 2)
+    assert asdict(old["geometry"])["qp_bank_masks"] is None
+    assert old["results"] == study.compare({"w": EVENTS}, ["ida", "banked"], history=True)
+    assert replace(old["results"][0], failures=1).affinity_floor is None
+    assert study.summarize(old["results"])[0].mean == 1
+
+
+def test_a_device_keeps_its_handles_hooks_and_idle_contexts(old):
+    device, ctx, cq, qp, idle = old["handles"]
+    assert repr(device) == "<Device mine: paired, 2 QPs, 1 CQs>"
+    assert device.create_qp(idle).qpn == 9
+    assert (device.hooks.qps, device.open_context().id) == (3, 2)
+    assert device.close_context(ctx) == [qp, cq]
+
+
+@pytest.mark.parametrize(
+    ("key", "cls", "strategy"),
+    [
+        ("strategy subclass", Device, subclasses.Counted),
+        ("own strategy", Device, subclasses.FromNothing),
+        ("device subclass", subclasses.Logged, "hns-context"),
+    ],
+)
+def test_a_users_subclasses_go_on_identically(old, key, cls, strategy):
+    fresh = cls(strategy, Geometry(256, 64))
+    list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), fresh))
+    assert type(old[key]) is cls
+    assert carry_on(old[key]) == carry_on(fresh)
+    assert getattr(old[key].strategy, "asked", 0) == getattr(fresh.strategy, "asked", 0)
+    assert len(getattr(old[key], "log", [])) == len(getattr(fresh, "log", []))
+
+
+def test_classes_functions_and_bare_strategies_are_found(old):
+    assert old["classes"].items() <= STRATEGIES.items()
+    assert old["functions"][:5] == [replay, study.compare, study.plot, read_trace, write_trace]
+    assert {each.alloc_cqn(None) for each in old["strategies"].values()} == {0}
+
+
+def test_a_reference_allocator_goes_on():
+    model = pickle.loads((STORED / "reference-v1.pickle").read_bytes())
+    assert (len(model), model.loads[:2], model.alloc()) == (9, (2, 3), 24)
+
+
+def test_a_subclass_that_knows_no_owners_still_replays_a_recording():
+    device = subclasses.Logged()
+    list(replay(read_trace(BUNDLED / "mpi.events"), device))
+    assert len(device.log) == 18
+
+
+def test_version_2_objects_load():
+    stored = pickle.loads((STORED / "objects-v2.pickle").read_bytes())
+    events = list(read_trace(STORED / "trace-v1-timed.csv"))
+    assert [asdict(o.event) for o in stored["outcomes"]] == [
+        asdict(event) | {"origin": ""} for event in events
+    ]
+    assert stored["outcomes"][0].created.comm == "job"
+    assert stored["geometry"] == Geometry(qp_bank_masks=[8])
+    assert stored["results"][0].history_times == (0.5, 2.5, 2.5)
+    assert stored["summaries"] == study.summarize(stored["results"])
+    assert stored["explanation"] == study.explain(events)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_new_pickles_hold_no_private_attribute(strategy):
+    device = Device(strategy)
+    kept = device, list(replay(EVENTS[:3], device)), study.compare({"w": EVENTS}, [strategy])
+    words = [word for _, word, _ in pickletools.genops(pickle.dumps(kept)) if isinstance(word, str)]
+    assert {word for word in words if word.startswith("_")} <= {"_unpickle"}
+    modules = {word for word in words if word.startswith("bankalloc")}
+    assert modules <= {"bankalloc._stored", "bankalloc._allocator"}
+    assert copy.deepcopy(kept)[0].create_qp().qpn == device.create_qp().qpn
+
+
+def released_figures():
+    rows = map(json.loads, (STORED / "figures-v1.jsonl").read_text().splitlines())
+    grouped = groupby(rows, key=lambda row: (row["geometry"], row["seed"]))
+    return [(*key, [row["figures"] for row in group]) for key, group in grouped]
+
+
+@pytest.mark.parametrize(("geometry", "seed", "figures"), released_figures())
+def test_every_released_figure_holds(geometry, seed, figures):
+    workloads, strategies = ([row[key] for row in figures] for key in ("workload", "strategy"))
+    results = study.compare(workloads, strategies, Geometry(**geometry), seed=seed)
+    assert [{key: getattr(result, key) for key in figures[0]} for result in results] == figures
+
+
+@pytest.mark.parametrize("package", ["", ".sim", ".formats", ".study", ".testing"])
+def test_each_class_in_a_public_signature_is_public(package):
+    packages = ["bankalloc", "bankalloc.sim", "bankalloc.formats", "bankalloc.study"]
+    public = [getattr(m, name) for m in map(import_module, packages) for name in m.__all__]
+
+    def classes_in(hint):
+        if isinstance(hint, type) and hint.__module__.startswith("bankalloc"):
+            yield hint
+        for part in hint if isinstance(hint, list) else typing.get_args(hint):
+            yield from classes_in(part)
+
+    module = import_module(f"bankalloc{package}")
+    for each in filter(callable, (getattr(module, name) for name in module.__all__)):
+        methods = vars(each).items() if isinstance(each, type) else ()
+        for function in [each, *(m for n, m in methods if n[0] != "_" or n == "__init__")]:
+            for hint in getattr(function, "__annotations__", {}).values():
+                assert all(cls in public for cls in classes_in(hint)), (each, hint)
