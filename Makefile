@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: compare test lint test-compiled bench bench-compiled fuzz mutate clean
+.PHONY: compare test lint test-compiled test-lowest test-rtl docs bench bench-compiled fuzz mutate clean
 
 compare: .venv/.base
 	@$(BIN)/bankalloc compare
@@ -22,6 +22,24 @@ bench: .venv/.dev
 
 test-compiled: compiled
 	.venv-compiled/bin/python -m pytest tests/core tests/sim
+	.venv-compiled/bin/python -m pytest tests/testing -k our_own
+
+# Needs Icarus Verilog.
+test-rtl: .venv/.dev
+	$(PIP) install --group rtl
+	$(BIN)/python -m pytest examples/rtl_allocator/test_rtl.py
+
+# The tests again, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: .venv/.dev
+	test -x .venv-lowest/bin/python || $(PYTHON) -m venv --without-pip .venv-lowest
+	$(BIN)/python tools/lowest.py >.venv-lowest/constraints.txt
+	BANKALLOC_COMPILE= $(PIP) --python .venv-lowest/bin/python install \
+		--constraint .venv-lowest/constraints.txt --editable ".[plot,testing]" --group test
+	.venv-lowest/bin/python -m pytest
+
+docs: .venv/.dev
+	$(PIP) install --group docs
+	$(BIN)/mkdocs build --strict
 
 bench-compiled: compiled
 	.venv-compiled/bin/python -m pytest benchmarks -q --benchmark-quiet $(ARGS)
@@ -42,7 +60,7 @@ mutate: .venv/.dev
 	$(BIN)/mutmut results
 
 clean:
-	rm -rf .venv .venv-compiled build dist mutants src/*.egg-info
+	rm -rf .venv .venv-compiled .venv-lowest build site dist mutants src/*.egg-info
 
 .venv/.base: pyproject.toml
 	@echo "Setting up .venv" >&2

@@ -1,24 +1,14 @@
 """Fuzz a C allocator through ctypes. Run it with `pytest examples/c_allocator`."""
 
 import ctypes
-import os
+import errno
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from bankalloc import NoSpaceError, NotAllocatedError
 from bankalloc.testing import check_allocator
-
-ERRORS = {error.errno: error for error in (NoSpaceError, NotAllocatedError)}
-
-
-def checked(result: int) -> int:
-    """Turn a negative errno into bankalloc's error for it."""
-    if result < 0:
-        raise ERRORS.get(-result, OSError)(os.strerror(-result))
-    return result
 
 
 @pytest.fixture
@@ -40,13 +30,20 @@ def test_the_c_pool(lib: ctypes.CDLL, tmp_path: Path) -> None:
             assert self.pointer, "pool_new failed"
 
         def alloc(self) -> int:
-            return checked(lib.pool_alloc(self.pointer))
+            return lib.pool_alloc(self.pointer)
 
-        def free(self, id: int) -> None:
-            checked(lib.pool_free(self.pointer, id))
+        def free(self, id: int) -> int:
+            return lib.pool_free(self.pointer, id)
 
         def close(self) -> None:
             lib.pool_delete(self.pointer)
 
-    # If the C code crashes the process, the log ends with the call that did it.
-    check_allocator(Pool, reuse="cyclic", log=tmp_path / "calls.py")
+    check_allocator(
+        Pool,
+        reuse="cyclic",
+        no_space=[-errno.ENOSPC],
+        not_allocated=[-errno.ENOENT],
+        max_size=2**20,
+        timeout=10,
+        log=tmp_path / "calls.py",  # If the C code crashes, this ends with the call that did it.
+    )

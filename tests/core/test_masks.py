@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from bankalloc import BankAllocator, FormatError, NoSpaceError, NotAllocatedError
 from bankalloc._layout import layout_for
+from bankalloc.testing import ReferenceAllocator
 from tests.core.test_allocator_model import answer
 from tests.support import DATA, bank_under
 
@@ -65,21 +66,28 @@ def test_random_masks_on_ragged_sizes_follow_the_model(masks, size, reserved, re
     reserved, random = min(reserved, size), Random(seed)
     real = BankAllocator(size, reserved=reserved, reuse=reuse, bank_masks=masks)
     model = Scanning(size, masks, reserved, reuse)
+    kit = ReferenceAllocator(size, reserved=reserved, reuse=reuse, bank_masks=masks)
     for step in range(400):
         roll = random.random()
         if roll < 0.15:
             shape = random.choice([1, 2, 3, 20]), random.choice([1, 4])
-            assert answer(real.alloc_block, *shape) == answer(model.alloc_block, *shape)
+            block = answer(model.alloc_block, *shape)
+            assert answer(real.alloc_block, *shape) == block
+            for id in () if block is NoSpaceError else block:
+                kit.claim(id)
         elif roll < (0.8 if step % 200 < 130 else 0.3):
             among = random.choice([None, random.choices(range(real.num_banks), k=2)])
-            assert answer(real.alloc, among) == answer(model.alloc, among)
+            assert (
+                answer(real.alloc, among) == answer(model.alloc, among) == answer(kit.alloc, among)
+            )
         elif live := sorted(model.taken)[reserved:]:
             real.free(id := random.choice(live))
             model.taken.remove(id)
-        assert real.loads == model.loads()
+            kit.free(id)
+        assert real.loads == model.loads() == kit.loads
         if step == 300:
             real._check()
-            real = pickle.loads(pickle.dumps(real))
+            real, kit = pickle.loads(pickle.dumps((real, kit)))
     assert list(real) == sorted(model.taken)[reserved:]
     assert real.alloc_many(real.available) == [
         model.alloc(None) for _ in range(size - len(model.taken))

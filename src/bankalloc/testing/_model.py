@@ -1,14 +1,20 @@
-"""The allocator's rules, written to be obviously right and sharing no code with it."""
+"""The allocator's rules, written to be plainly right and sharing no code with it."""
 
-from bisect import bisect, insort
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any
+
+from sortedcontainers import SortedList
 
 from bankalloc import InUseError, NoSpaceError, NotAllocatedError
+from bankalloc._defaults import QP_BANKS, Reuse
+from bankalloc._stored import blank
+from bankalloc.testing._banking import banking_for
 
 
 class ReferenceAllocator:
-    """`BankAllocator`'s rules on plain lists. It takes memory for every ID, live or not.
+    """`BankAllocator`'s rules on sorted lists. Neither time nor memory grows with `size`.
+
+    A bank's free IDs are its holes, and all from its frontier on that are not live.
 
     >>> model = ReferenceAllocator(32, 8, 8, reuse="cyclic")
     >>> model.alloc(), model.alloc(among=[6, 7])
@@ -18,22 +24,30 @@ class ReferenceAllocator:
     def __init__(
         self,
         size: int,
-        num_banks: int = 8,
+        num_banks: int = QP_BANKS,
         reserved: int = 0,
-        reuse: Literal["lowest", "cyclic"] = "lowest",
+        reuse: Reuse = "lowest",
+        *,
+        bank_masks: Iterable[int] | None = None,
     ) -> None:
         if reuse not in ("lowest", "cyclic"):
             raise ValueError(f"reuse must be 'lowest' or 'cyclic', not {reuse!r}")
-        self.size, self.num_banks, self.reserved, self.reuse = size, num_banks, reserved, reuse
-        self._ids = [range(bank, size, num_banks) for bank in range(num_banks)]
-        self._free = [[id for id in ids if id >= reserved] for ids in self._ids]
-        self._last = [-1] * num_banks
+        self._banking = banking = banking_for(num_banks, bank_masks)
+        self.size, self.reserved, self.reuse = size, reserved, reuse
+        self.num_banks, self.bank_masks = banking.num_banks, banking.masks
+        banks = range(self.num_banks)
+        self._sizes = [banking.count_below(size, bank) for bank in banks]
+        self._loads = [banking.count_below(min(reserved, size), bank) for bank in banks]
+        self._frontier = [banking.first_from(reserved, bank) for bank in banks]
+        self._holes: list[SortedList[int]] = [SortedList() for _ in banks]
+        self._last = [-1] * self.num_banks
         self._live: set[int] = set()
+        self._in_order: SortedList[int] = SortedList()
 
     @property
     def loads(self) -> tuple[int, ...]:
         """The live and reserved IDs in each bank."""
-        return tuple(len(ids) - len(free) for ids, free in zip(self._ids, self._free, strict=True))
+        return tuple(self._loads)
 
     @property
     def available(self) -> int:
@@ -42,17 +56,21 @@ class ReferenceAllocator:
 
     def alloc(self, among: Iterable[int] | None = None) -> int:
         """Take the next ID of the least-loaded bank that has one."""
-        banks = self._least_loaded(among)
-        if not banks:
+        bank = self._least_loaded(among)
+        if bank is None:
             raise NoSpaceError("no free ID")
-        return self._hand_out(self._next_in(banks[0]))
+        return self._hand_out(self._next_in(bank))
 
     def free(self, id: int) -> None:
         """Give a live ID back."""
         if id not in self._live:
             raise NotAllocatedError(f"ID {id} is not live")
+        bank = self._banking.bank_of(id)
         self._live.remove(id)
-        insort(self._free[id % self.num_banks], id)
+        self._in_order.remove(id)
+        self._loads[bank] -= 1
+        if id < self._frontier[bank]:
+            self._holes[bank].add(id)
 
     def claim(self, id: int) -> int:
         """Take this very ID, and move no cursor."""
@@ -60,8 +78,13 @@ class ReferenceAllocator:
             raise ValueError(f"ID {id} is out of range")
         if id < self.reserved or id in self._live:
             raise InUseError(f"ID {id} is live or reserved")
-        self._free[id % self.num_banks].remove(id)
+        bank = self._banking.bank_of(id)
         self._live.add(id)
+        self._in_order.add(id)
+        self._loads[bank] += 1
+        self._holes[bank].discard(id)
+        while self._frontier[bank] in self._live:
+            self._frontier[bank] = self._banking.first_from(self._frontier[bank] + 1, bank)
         return id
 
     def __len__(self) -> int:
@@ -71,23 +94,52 @@ class ReferenceAllocator:
         return id in self._live
 
     def __iter__(self) -> Iterator[int]:
-        return iter(sorted(self._live))
+        return iter(list(self._in_order))
 
-    def _least_loaded(self, among: Iterable[int] | None = None) -> list[int]:
-        loads = self.loads
-        allowed = range(self.num_banks) if among is None else sorted(among)
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if type(self) is not ReferenceAllocator:
+            return super().__reduce_ex__(protocol)
+        state = {key: each for key, each in vars(self).items() if not key.startswith("_")}
+        return (
+            blank,
+            ("testing.ReferenceAllocator",),
+            state | {"live": [*self], "last": self._last[:]},
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_banking" not in state:  # Version 1 has `_live` and `_last`, and lists of every ID.
+            state = {k: each for k, each in state.items() if k not in ("_ids", "_free")}
+            live, last = (state.pop(f"_{k}" if f"_{k}" in state else k) for k in ("live", "last"))
+            shape = (state[key] for key in ("size", "num_banks", "reserved", "reuse"))
+            ReferenceAllocator.__init__(self, *shape, bank_masks=state.get("bank_masks"))
+            for id in live:
+                ReferenceAllocator.claim(self, id)
+            self._last = last
+        vars(self).update(state)
+
+    def _with_room(self, among: Iterable[int] | None) -> list[int]:
+        allowed = range(self.num_banks) if among is None else sorted(set(among))
         if not allowed or not 0 <= allowed[0] <= allowed[-1] < self.num_banks:
             raise ValueError("among must name banks that exist")
-        with_room = [bank for bank in allowed if self._free[bank]]
-        least = min((loads[bank] for bank in with_room), default=None)
-        return [bank for bank in with_room if loads[bank] == least]
+        return [bank for bank in allowed if self._loads[bank] < self._sizes[bank]]
+
+    def _least_loaded(self, among: Iterable[int] | None) -> int | None:
+        return min(self._with_room(among), key=self._loads.__getitem__, default=None)
 
     def _next_in(self, bank: int) -> int:
-        free = self._free[bank]
-        if self.reuse == "lowest":
-            return free[0]
-        return free[bisect(free, self._last[bank]) % len(free)]
+        found = self._free_from(self._last[bank] + 1, bank) if self.reuse == "cyclic" else self.size
+        return found if found < self.size else self._free_from(0, bank)
+
+    def _free_from(self, id: int, bank: int) -> int:
+        """The bank's first free ID from `id` on, which may be past the end."""
+        holes = self._holes[bank]
+        if holes and holes[-1] >= id:
+            return holes[holes.bisect_left(id)]
+        id = self._banking.first_from(max(id, self._frontier[bank]), bank)
+        while id in self._live:
+            id = self._banking.first_from(id + 1, bank)
+        return id
 
     def _hand_out(self, id: int) -> int:
-        self._last[id % self.num_banks] = self.claim(id)
+        self._last[self._banking.bank_of(id)] = self.claim(id)
         return id

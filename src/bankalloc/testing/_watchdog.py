@@ -1,0 +1,78 @@
+"""Notice a call that does not return.
+
+Nothing can interrupt a call that waits in C. So with a timeout the whole check runs in
+another thread, which the caller watches and can leave behind.
+"""
+
+import ctypes
+from collections.abc import Callable
+from threading import Thread, get_ident
+from time import monotonic
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_LOOK = 0.05  # Seconds between looks, at most.
+
+
+class HangError(Exception):
+    """Its argument is what the call that hangs told `begin`."""
+
+
+class Abandoned(BaseException):
+    """Ends a thread that is no longer waited for."""
+
+
+class Watchdog:
+    def __init__(self, timeout: float | None = None) -> None:
+        self.timeout = timeout
+        self._calls: dict[int, tuple[float, object]] = {}  # By thread: since when, and what.
+        self._abandoned = False
+
+    def begin(self, call: object) -> None:
+        if self.timeout is not None:
+            if self._abandoned:
+                raise Abandoned
+            self._calls[get_ident()] = monotonic(), call
+
+    def end(self) -> None:
+        if self.timeout is not None:
+            self._calls.pop(get_ident(), None)
+            if self._abandoned:
+                raise Abandoned
+
+    def run(self, work: Callable[[], T]) -> T:
+        """The result of `work`, or a HangError."""
+        if self.timeout is None:
+            return work()
+        outcome: dict[str, Any] = {}
+
+        def worker() -> None:
+            try:
+                outcome["result"] = work()
+            except BaseException as error:
+                outcome["error"] = error
+
+        thread = Thread(target=worker, name="check_allocator", daemon=True)
+        thread.start()
+        try:
+            while thread.is_alive():
+                thread.join(min(self.timeout / 4, _LOOK))
+                now = monotonic()
+                for since, call in self._calls.copy().values():
+                    if now - since > self.timeout:
+                        raise HangError(call)
+        except BaseException:
+            self._abandon()
+            raise
+        if "error" in outcome:
+            raise outcome["error"]
+        result: T = outcome["result"]
+        return result
+
+    def _abandon(self) -> None:
+        """A loop in Python can be stopped, so that it does not slow down the tests that follow."""
+        self._abandoned = True
+        for thread in self._calls.copy():
+            interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
+            interrupt(ctypes.c_ulong(thread), ctypes.py_object(Abandoned))

@@ -1,0 +1,218 @@
+"""Faults of real sizes, further calls, races and hangs. Each has a twin that must pass."""
+
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from bankalloc import BankAllocator, Ida, NoSpaceError
+from bankalloc.testing import ReferenceAllocator, check_allocator
+from tests.testing import planted
+from tests.testing.faulty import Right
+from tests.testing.planted import PLANTED, Mended
+from tests.testing.reported import antrea_block_marks, idr_bit_30, mqtt_wrap_16
+
+UNBANKED = {"balanced": False, "max_examples": 1}
+BANKED_CALLS = ["claim", "alloc_block", "alloc_many", "free_many", "among"]
+
+
+def report(factory, **options):
+    with pytest.raises(AssertionError) as caught:
+        check_allocator(factory, **UNBANKED | options)
+    return str(caught.value)
+
+
+def assert_tells_apart(text, faulty, mended):
+    script = text.partition("\n\n")[2]
+    assert len(script.splitlines()) < 100
+    with pytest.raises((Exception, pytest.fail.Exception)):
+        exec(script, {faulty.__name__: faulty})
+    exec(script, {faulty.__name__: mended})
+
+
+@pytest.mark.parametrize("cls", PLANTED, ids=lambda cls: cls.__name__)
+def test_each_planted_fault_is_caught(cls):
+    text = report(cls, **cls.needs)
+    if "threads" in cls.needs:
+        assert text.startswith(f"With 4 threads on {cls.__name__}(")
+    else:
+        assert_tells_apart(text, cls, Mended)
+
+
+def test_their_mended_twin_passes_everything():
+    calls = ["claim", "alloc_block", "alloc_many", "free_many", "alloc_range"]
+    check_allocator(Mended, **UNBANKED, **planted.LARGE, calls=calls, threads=4, timeout=30)
+    check_allocator(Mended, **UNBANKED, calls=calls, reuse="lowest", geometries=[(40, 1, 0)])
+
+
+@pytest.mark.parametrize("module", [antrea_block_marks, idr_bit_30, mqtt_wrap_16])
+def test_faults_from_public_bug_reports(module):
+    options = {"max_size": 2**31, "calls": ["alloc_block"] * (module is antrea_block_marks)}
+    assert_tells_apart(report(module.Faulty, **options), module.Faulty, module.Fixed)
+    check_allocator(module.Fixed, **UNBANKED, **options)
+
+
+def test_a_report_finds_the_trigger_and_folds_its_runs():
+    assert "Faulty(1073741825, 1, 1073741824)" in report(idr_bit_30.Faulty, max_size=2**31)
+    assert "):\n    a.free(a.alloc())\n" in report(mqtt_wrap_16.Faulty, max_size=2**16)
+
+
+@pytest.mark.parametrize(
+    ("reuse", "masks"), [("cyclic", None), ("lowest", None), ("cyclic", (0x9, 0x12, 2**30 + 4))]
+)
+def test_our_own_allocator_passes_everything(reuse, masks):
+    check_allocator(
+        lambda size, n, r: BankAllocator(size, n, reserved=r, reuse=reuse, bank_masks=masks),
+        **{"reuse": reuse, "bank_masks": masks, "max_size": 2**31, "calls": BANKED_CALLS},
+        **{"threads": 4, "timeout": 30, "max_examples": 30},
+    )
+
+
+def test_our_own_ida_passes_everything():
+    class Window:
+        def __init__(self, size, num_banks, reserved):
+            ida = Ida()
+            self.free, self.alloc_range = ida.free, ida.alloc_range
+            self.alloc = lambda: ida.alloc_range(reserved, size - 1)
+
+    check_allocator(
+        Window,
+        **{"reuse": "lowest", "balanced": False, "geometries": [(131, 1, 0), (9, 1, 3)]},
+        **{"max_size": 2**31, "calls": ["alloc_range"], "threads": 4, "timeout": 30},
+    )
+
+
+def test_among_and_high_mask_bits_are_checked():
+    class IgnoresAmong(ReferenceAllocator):
+        def alloc(self, among=None):
+            return super().alloc()
+
+    assert "which is in bank" in report(IgnoresAmong, calls=["among"], geometries=[(99, 3, 0)])
+    text = report(
+        lambda size, n, r: BankAllocator(size, reserved=r, bank_masks=[1]),
+        bank_masks=[2**20 + 1],
+        balanced=True,
+    )
+    assert "not a least-loaded one" in text
+    assert "pass balanced=False" in text
+
+
+def test_no_size_passes_max_size_and_geometries_give_the_bank_counts():
+    def shapes(**options):
+        seen = set()
+        check_allocator(lambda *g: seen.add(g) or Mended(*g), balanced=False, **options)
+        return seen
+
+    assert max(size for size, _, _ in shapes(max_size=20, threads=8)) == 20
+    assert {n for _, n, _ in shapes(max_size=300, geometries=[(16, 8, 0)], max_examples=1)} == {8}
+
+
+def test_a_huge_geometry_costs_no_memory():
+    check_allocator(Mended, **UNBANKED, geometries=[(2**31, 8, 2**31 - 255), (2**31, 1, 0)])
+
+
+class FullError(Exception):
+    pass
+
+
+def saying(way, fault=False):
+    class Own(Right):
+        def alloc(self):
+            try:
+                if fault and len(self.live) == 2:
+                    raise NoSpaceError
+                return super().alloc()
+            except NoSpaceError:
+                return self.bad_free(None)
+
+        def bad_free(self, id):
+            if isinstance(way, type):
+                raise way
+            return way
+
+        def free(self, id):
+            return super().free(id) if id not in self.live else super().free(id) or "done"
+
+    return Own
+
+
+@pytest.mark.parametrize("way", [-28, np.int32(-28), None, False, KeyError, FullError], ids=repr)
+def test_an_allocator_may_refuse_in_its_own_way(way):
+    listed = -28 if isinstance(way, np.integer) else way
+    ways = {"no_space": [listed], "not_allocated": [listed]}
+    check_allocator(saying(way), max_examples=5, **ways)
+    assert_tells_apart(report(saying(way, fault=True), **ways), saying(way, True), saying(way))
+    assert_tells_apart(report(saying("other"), **ways), saying("other"), saying(way))
+
+
+def test_false_is_not_0():
+    assert "must return 0 or raise NoSpaceError" in report(
+        saying(False), no_space=[0], bad_frees=False, geometries=[(3, 1, 1)]
+    )
+
+
+def test_an_ignored_bad_free_must_still_change_nothing():
+    class Quiet(Right):
+        def bad_free(self, id):
+            pass
+
+    class Harmful(Right):
+        def bad_free(self, id):
+            self.live.discard(id - 1)
+
+    for cls in (Quiet, Right):
+        check_allocator(cls, bad_frees="ignored", max_examples=5)
+    assert_tells_apart(report(Harmful, bad_frees="ignored"), Harmful, Quiet)
+
+
+@pytest.mark.parametrize("how", ["spins", "waits"])
+def test_a_call_that_hangs_is_a_fault_with_its_sequence(how):
+    released = threading.Event()
+
+    class Hangs(Right):
+        def refused(self):
+            while not released.wait(None if how == "waits" else 0):
+                pass
+
+    text = report(Hangs, timeout=0.5)
+    released.set()
+    assert text.startswith("alloc() did not return within 0.5 s")
+    assert text.endswith("a.alloc()\n")
+
+
+def test_a_deadlock_among_threads_is_a_fault():
+    released, interval = threading.Event(), sys.getswitchinterval()
+
+    class Deadlocks(Mended):
+        def alloc(self):
+            if not self.lock.acquire(blocking=False):
+                released.wait()
+            try:
+                return super().alloc()
+            finally:
+                self.lock.release()
+
+    text = report(Deadlocks, threads=4, timeout=1)
+    released.set()
+    assert text.endswith("alloc() did not return within 1 s")
+    assert sys.getswitchinterval() == interval
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"calls": ["realloc"]},
+        {"bad_frees": "quiet"},
+        {"timeout": 0},
+        {"threads": -1},
+        {"max_size": 2**31 + 1},
+        {"max_size": 8, "geometries": [(9, 1, 0)]},
+        {"bank_masks": [1], "geometries": [(9, 1, 0)]},
+        {"no_space": KeyError},
+        {"in_use": [KeyError()]},
+    ],
+)
+def test_senseless_options_are_refused(wrong):
+    with pytest.raises((ValueError, TypeError), match=next(iter(wrong))):
+        check_allocator(Right, **wrong)
