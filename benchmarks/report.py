@@ -37,7 +37,7 @@ class Figures:
 
 def report(figures: Figures) -> Iterator[str]:
     yield f"{'Compiled' if COMPILED else 'Pure Python'} build, Python {platform.python_version()}"
-    for section in (_peers, _ida, _device, _growth, _memory):
+    for section in (_peers, _ida, _options, _stages, _device, _growth, _memory):
         lines = list(section(figures))
         if len(lines) > 1:
             yield from ["", *lines]
@@ -67,6 +67,22 @@ def _ida(figures: Figures) -> Iterator[str]:
         yield f"  {row:<24}{times}{figures.ratio(banked, ida):>8.2f}"
 
 
+def _options(figures: Figures) -> Iterator[str]:
+    yield "Time over the default"
+    if figures.rows("among"):
+        ratio = figures.ratio(("among", "pair"), ("among", "all"))
+        yield f"  {'alloc(among=(2, 3))':<44}{_verdict(ratio, '<=', 1.7)}"
+    for row in figures.rows("masks")[1:]:
+        ratio = figures.ratio(("masks", row), ("masks", "none"))
+        yield f"  {f'free and alloc, masks of {row}':<44}{ratio:8.2f}"
+
+
+def _stages(figures: Figures) -> Iterator[str]:
+    yield f"{'Stages of compare':<34}{'events/s':>10}"
+    for stage in figures.rows("stage"):
+        yield f"  {stage:<32}{1e9 / figures.ns('stage', stage):>10,.0f}"
+
+
 def _device(figures: Figures) -> Iterator[str]:
     yield f"{'Replay of `mixed`':<26}{'ns/event':>8}{'over banked':>16}"
     for name in figures.rows("device"):
@@ -83,6 +99,12 @@ def _growth(figures: Figures) -> Iterator[str]:
     for row in figures.rows("banks"):
         ratio = figures.ratio(("banks", row, 1024), ("banks", row, 8))
         yield f"  {f'8 to 1,024 banks, {row}':<44}{_verdict(ratio, '<=', 2)}"
+    if figures.rows("blocks"):
+        ratio = figures.ratio(("blocks", 5000), ("blocks", 500))
+        yield f"  {'alloc_block, 500 to 5,000 calls':<44}{_verdict(ratio, '<=', 15)}"
+    if figures.rows("optimum"):
+        ratio = figures.ratio(("optimum", 200_000), ("optimum", 20_000))
+        yield f"  {'optimum, 20,000 to 200,000 events':<44}{ratio:8.2f}"
     if figures.rows("close"):
         ratio = figures.ratio(("close", 100_000), ("close", 1000))
         yield f"  {'close_context, 1,000 to 100,000 other QPs':<44}{ratio:8.2f}"

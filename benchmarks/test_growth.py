@@ -6,6 +6,7 @@ import pytest
 
 from bankalloc import BankAllocator
 from bankalloc.sim import Device
+from bankalloc.study import compare
 from benchmarks.churn import BATCH, Churn
 
 REUSE = ["cyclic", "lowest"]
@@ -54,3 +55,22 @@ def test_closing_a_context_beside_many_qps(timed, others):
         return (ctx,), {}
 
     assert len(timed(("close", others), device.close_context, 1, client)) == 8
+
+
+@pytest.mark.parametrize("count", [500, 5000])
+def test_more_blocks(timed, count):
+    def take():
+        allocator = BankAllocator(2**20)
+        return [allocator.alloc_block(4, align=8) for _ in range(count)]
+
+    assert timed(("blocks", count), take, 1, rounds=1)[-1].start == 8 * (count - 1)
+
+
+@pytest.mark.parametrize("steps", [20_000, 200_000])
+def test_optimum_on_a_longer_trace(benchmark, figures, steps):
+    clients = steps // (2000 if benchmark.disabled else 20)
+    arguments = [f"grow:clients={clients}"], ["optimum"]
+    (result,) = benchmark.pedantic(compare, arguments, rounds=2)
+    if not benchmark.disabled:
+        figures.laps["optimum", steps].append(benchmark.stats.stats.min)
+    assert result.affinity == 1

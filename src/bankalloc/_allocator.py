@@ -79,7 +79,8 @@ class BankAllocator:
             ValueError: `among` is empty or names an unknown bank.
         """
         chosen = None if among is None else self._checked(among)
-        guard, banks = self._guard, self._banks
+        guard = self._guard
+        banks = self._banks
         if guard.lock._is_owned():
             refuse_reentry()
         try:
@@ -109,8 +110,9 @@ class BankAllocator:
         Raises:
             NotAllocatedError: the ID is not live.
         """
-        number = id if type(id) is int else index(id)
-        guard, banks = self._guard, self._banks
+        number = index(id)
+        guard = self._guard
+        banks = self._banks
         if guard.lock._is_owned() or not self._modulus:
             freed = guard.free(number)
         else:

@@ -88,7 +88,8 @@ class FreeSet:
             except KeyError:
                 page = self._page_for(slot)
             offset = slot & IN_PAGE
-            at, bit = _BYTE_AT[offset], _BIT_AT[offset]
+            at = _BYTE_AT[offset]
+            bit = _BIT_AT[offset]
             byte = page[at]
             if byte & bit:  # It may have been taken by number since it was freed.
                 page[at] = byte - bit
@@ -100,7 +101,8 @@ class FreeSet:
         except KeyError:
             return self._take_from(slot)
         offset = slot & IN_PAGE
-        at, bit = _BYTE_AT[offset], _BIT_AT[offset]
+        at = _BYTE_AT[offset]
+        bit = _BIT_AT[offset]
         byte = page[at]
         if not byte & bit:
             ahead = byte & -bit
@@ -144,7 +146,8 @@ class FreeSet:
         except KeyError:
             return False
         offset = slot & IN_PAGE
-        at, bit = _BYTE_AT[offset], _BIT_AT[offset]
+        at = _BYTE_AT[offset]
+        bit = _BIT_AT[offset]
         byte = page[at]
         if byte & bit:
             return False

@@ -11,7 +11,8 @@ that finds its own thread inside comes from a finalizer or a signal handler.
 
 from collections.abc import Callable
 from threading import RLock
-from typing import Any, Final, NoReturn, TypeVar, final
+from types import FunctionType
+from typing import Any, Final, NoReturn, TypeVar, cast, final
 
 T = TypeVar("T")
 
@@ -35,13 +36,33 @@ class Books:
 
 
 @final
+class _BoundLock:
+    """An RLock for the compiled build, which would otherwise look each method up on each call."""
+
+    def __init__(self) -> None:
+        lock: Any = RLock()
+        self._owned, self._acquire, self._release = lock._is_owned, lock.acquire, lock.release
+
+    def _is_owned(self) -> bool:  # Private, but threading.Condition relies on it too.
+        return self._owned() is True
+
+    def acquire(self) -> None:
+        self._acquire()
+
+    def release(self) -> None:
+        self._release()
+
+
+_COMPILED: Final = not isinstance(_BoundLock.acquire, FunctionType)
+
+
+@final
 class Guard:
     __slots__ = ("_books", "damaged", "deferred", "lock")
 
     def __init__(self, books: Books) -> None:
-        lock: Any = RLock()
-        self.lock: Final = lock
-        self.damaged = False
+        self.lock: Final = _BoundLock() if _COMPILED else cast(_BoundLock, RLock())
+        self.damaged = False  # A repair was cut short, so the next call begins with one.
         self.deferred: Final[list[int]] = []  # IDs freed from inside another call.
         self._books: Final = books
 

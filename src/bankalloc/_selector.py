@@ -28,13 +28,16 @@ class Selector:
 
     def charge_least(self) -> int:
         """Add one to the least load, and return its bank: the lowest of equals, or NONE."""
-        bank, low, loads = self._next, self._low, self.loads
+        bank = self._next
+        low = self._low
+        loads = self.loads
         while True:
             if bank == self._count:
-                bank = 0
-                self._low = low = low + 1 if low + 1 in loads else self._least_with_room()
-                if low == _ABOVE_ANY_LOAD:
+                low += 1
+                if low not in loads and (low := self._least_with_room()) == _ABOVE_ANY_LOAD:
                     return NONE
+                self._low = low
+                bank = 0
             if loads[bank] == low and low < self.sizes[bank]:
                 loads[bank] = low + 1
                 self._next = bank + 1
