@@ -25,7 +25,7 @@ CASES = given(
 @pytest.fixture(autouse=True, scope="module")
 def _in_several_batches():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_run, "_BATCH", 1)
+        patch.setattr(_run, "_BATCH", 7)
         yield
 
 

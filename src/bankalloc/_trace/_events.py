@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from bankalloc._frozen import maker
 from bankalloc._stored import value
 
 MAX_EVENTS = 10_000_000
@@ -29,3 +30,6 @@ class Event:
     time: float | None = field(default=None, compare=False, repr=False, kw_only=True)
     pid: int | None = field(default=None, compare=False, repr=False, kw_only=True)
     comm: str | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+
+make_event = maker(Event)

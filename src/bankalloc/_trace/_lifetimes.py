@@ -7,6 +7,7 @@ so a list that is indexed by handle grows only with what is live.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from bankalloc._errors import FormatError
 from bankalloc._trace._events import Event
@@ -18,6 +19,8 @@ NOBODY = 0  # The handle of the kernel as a context, and of a CQ that a QP does 
 _WORDS = {"ctx": "context", "cq": "CQ", "qp": "QP"}
 
 QpShape = tuple[str, int, int]  # Type, max_send_sge and port.
+
+_shape = lru_cache(typed=True)(qp_arguments)  # A trace has only a few.
 
 
 @dataclass(slots=True)
@@ -85,7 +88,7 @@ class Lifetimes:
         new = Live(op.kind, event.name, self._new_handle(), tuple(parents))
         step = Step(op, event, new.handle, new.parents)
         if op.kind == "qp":
-            type, _, port = step.shape = qp_arguments(event.type, event.max_send_sge, event.port)
+            type, _, port = step.shape = _shape(event.type, event.max_send_sge, event.port)
             if type in SPECIAL_QPNS:
                 if (type, port) in self._special.values():
                     raise ValueError(f"port {port} already has a live {type} QP")

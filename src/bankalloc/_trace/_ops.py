@@ -1,11 +1,13 @@
 """The six things that can happen in a trace, as a table."""
 
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 Kind = Literal["ctx", "cq", "qp"]
 
 
-class Op(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Op:
     name: str
     kind: Kind
     begins: bool

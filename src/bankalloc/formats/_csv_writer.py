@@ -62,7 +62,7 @@ def _checked_row(event: Event) -> list[str]:
         raise ValueError("a name holds a NUL, a carriage return or something that is not text")
     if len(text) > MAX_LINE // 8 and _written_size(row) > MAX_LINE:
         raise ValueError("its line is longer than the limit of 64 KiB")
-    back = parse_row(op.name, [cell.strip() for cell in row], "")
+    back = parse_row(op, [cell.strip() for cell in row], "")
     for column in COLUMNS:
         given, read = getattr(event, column), getattr(back, column)
         if given != read and (column, given) != ("comm", ""):

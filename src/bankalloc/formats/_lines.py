@@ -16,7 +16,7 @@ _EVENT = re.compile(r"_(?:(?<=create_)|(?<=destroy_)|(?<=open_)|(?<=close_)).*")
 def check_limits(source: Input) -> None:
     """Refuse an oversized trace, at a fraction of the cost of parsing it."""
     events = lines = 0
-    for text in _whole_lines(source):
+    for text in whole_lines(source):
         events += len(_EVENT.findall(text.lower()))
         lines += text.count("\n")
         if events > MAX_EVENTS or lines > MAX_EVENTS * LINES_PER_EVENT:
@@ -28,7 +28,7 @@ def check_limits(source: Input) -> None:
 
 def lines_of(source: Input) -> Iterator[str]:
     """Each line, with its newline if it has one."""
-    for text in _whole_lines(source):
+    for text in whole_lines(source):
         *lines, last = text.split("\n")
         for line in lines:
             yield line + "\n"
@@ -36,7 +36,7 @@ def lines_of(source: Input) -> Iterator[str]:
             yield last
 
 
-def _whole_lines(source: Input) -> Iterator[str]:
+def whole_lines(source: Input) -> Iterator[str]:
     """The text in pieces that end where lines do."""
     number, rest = 1, ""
     for piece in source.text():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bankalloc import FormatError
-from bankalloc._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Kind, Op
+from bankalloc._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Kind, Op, make_event
 
 # enum ib_qp_type. From 255 up, the types are drivers' own.
 _TYPES = {0: "SMI", 1: "GSI", 2: "RC", 3: "UC", 4: "UD", 5: "RAW_IPV6", 6: "RAW_ETHERTYPE"}
@@ -13,6 +13,7 @@ _TYPES |= {8: "RAW_PACKET", 9: "XRC_INI", 10: "XRC_TGT", 255: "DRIVER"}
 
 _PREFIX = {"ctx": "c", "cq": "cq", "qp": "qp"}
 _NONE = -1
+_NO_QP = "RC", None, None, 1, 1  # The defaults of the fields from `type` to `port`.
 
 
 @dataclass(slots=True)
@@ -97,7 +98,7 @@ class Mender:
     def _create(self, kind: Kind, number: int, ctxn: int = _NONE, *of_qp: int) -> None:
         ctx = self._used("ctx", ctxn, None)
         if kind == "ctx":
-            self._begin(kind, number, (None,), pid=self._record.pid, comm=self._record.comm)
+            self._begin(kind, number, (None,), owner=(self._record.pid, self._record.comm))
         elif kind == "cq":
             self._begin(kind, number, (ctx,))
         else:
@@ -107,7 +108,7 @@ class Mender:
             send, recv = self._used("cq", send_cqn, ctx), self._used("cq", recv_cqn, ctx)
             port = max(number >> 24, 1) if type in SPECIAL_QPNS else 1
             cqs = send and send.name, recv and recv.name
-            self._begin(kind, number, (ctx, send, recv), type, *cqs, sges, port)
+            self._begin(kind, number, (ctx, send, recv), (type, *cqs, sges, port))
 
     def _used(self, kind: Kind, number: int, ctx: _Object | None) -> _Object | None:
         """A context or CQ that is being used. It is made live, and with the right owner."""
@@ -126,8 +127,8 @@ class Mender:
         kind: Kind,
         number: int,
         parents: tuple[_Object | None, ...],
-        *of_qp: Any,
-        **owner: Any,
+        of_qp: tuple[Any, ...] = _NO_QP,
+        owner: tuple[int | None, str | None] = (None, None),
     ) -> _Object:
         self._serial[kind] += 1
         name, record = f"{_PREFIX[kind]}{self._serial[kind]}", self._record
@@ -135,9 +136,8 @@ class Mender:
         for parent in filter(None, parents):
             parent.holds[new] = None
         ctx = parents[0].name if parents[0] else None
-        self._events.append(
-            Event(BEGINS[kind], name, ctx, *of_qp, origin=record.origin, time=record.time, **owner)  # type: ignore[misc]
-        )
+        event = make_event(BEGINS[kind], name, ctx, *of_qp, record.origin, record.time, *owner)
+        self._events.append(event)
         return new
 
     def _end(self, old: _Object) -> None:
@@ -150,5 +150,5 @@ class Mender:
         del self._live[old.kind][old.number]
         for parent in filter(None, old.parents):
             parent.holds.pop(old, None)
-        record = self._record
-        self._events.append(Event(ENDS[old.kind], old.name, origin=record.origin, time=record.time))
+        when = self._record.origin, self._record.time
+        self._events.append(make_event(ENDS[old.kind], old.name, None, *_NO_QP, *when, None, None))

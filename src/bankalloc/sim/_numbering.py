@@ -8,7 +8,7 @@ from bankalloc._arguments import integer
 from bankalloc._errors import InUseError
 from bankalloc._layout import Layout
 from bankalloc.sim._geometry import Geometry, cq_layout, qp_layout
-from bankalloc.sim._objects import Context, Cq, QpRequest
+from bankalloc.sim._objects import Context, Cq, QpRequest, make_context, make_cq
 from bankalloc.sim._strategies import Strategy
 
 
@@ -44,7 +44,7 @@ class Numbering:
         self.contexts_opened = 0
 
     def open_context(self, pid: int | None, comm: str | None) -> Context:
-        ctx = Context(self.contexts_opened, pid=pid, comm=comm)
+        ctx = make_context(self.contexts_opened, pid, comm)
         self.strategy.open_context(ctx)
         self.contexts_opened += 1
         return ctx
@@ -54,7 +54,7 @@ class Numbering:
 
     def create_cq(self, ctx: Context | None) -> Cq:
         cqn = self.cqns.add(self.strategy.alloc_cqn(ctx))
-        return Cq(cqn, self.cqns.banks[cqn], ctx)
+        return make_cq(cqn, self.cqns.banks[cqn], ctx)
 
     def destroy_cq(self, cq: Cq) -> None:
         self.strategy.free_cqn(cq.cqn)

@@ -14,7 +14,7 @@ from bankalloc._errors import NoSpaceError
 from bankalloc._trace import BEGINS, ENDS, NOBODY, SPECIAL_QPNS, Step
 from bankalloc.sim._blame import blame
 from bankalloc.sim._numbering import Numbering
-from bankalloc.sim._objects import QpRequest
+from bankalloc.sim._objects import QpRequest, make_request
 
 Loads = tuple[int, ...]
 
@@ -65,7 +65,7 @@ class Player:
         for queue in step.held:
             _ACTIONS[ENDS[queue.kind]](self, at, queue)
         self.numbering.close_context(self._objects[step.handle])
-        self._requests.clear()
+        self._requests.clear()  # Its handle will go to another.
 
     def _create_cq(self, at: int, step: Step) -> None:
         try:
@@ -107,11 +107,11 @@ class Player:
 
     def _new_request(self, step: Step) -> QpRequest | None:
         """None for a QP that gets no number from the strategy."""
-        ctx, send, recv = [self._objects[handle] for handle in step.parents]
+        ctx, send, recv = map(self._objects.__getitem__, step.parents)
         type, sges, port = step.shape
         if type in SPECIAL_QPNS or send is _NO_NUMBER or recv is _NO_NUMBER:
             return None
-        request = QpRequest(ctx, type, send, recv, sges, port)
+        request = make_request(ctx, type, send, recv, sges, port)
         self._requests[step.parents, step.shape] = request
         return request
 

@@ -17,7 +17,7 @@ from bankalloc.study._workloads import Workload
 
 StrategySpec = str | StrategyClass
 
-_BATCH = 2000  # Steps. With many banks there are fewer, as each keeps a copy of the loads.
+_BATCH = 256  # Steps. A larger batch and its logs no longer fit the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,7 @@ class Run:
         measured, timed = players(), players() if self.time else {}
         watching = {label: observers(player.numbering) for label, player in measured.items()}
         clock, spent, done = Clock(), dict.fromkeys(timed, 0), 0
-        size = max(_BATCH * 8 // max(device.qp_banks, device.cq_banks, 8), 32)
-        while batch := list(islice(steps, size)):
+        while batch := list(islice(steps, _BATCH)):
             times = clock.advance(batch) if self.weight == "time" else None
             for label, player in measured.items():
                 log = player.play(batch)
