@@ -30,12 +30,13 @@ test-rtl: .venv/.dev
 	$(BIN)/python -m pytest examples/rtl_allocator/test_rtl.py
 
 # The tests again, with each dependency at the lowest version that pyproject.toml allows.
+# Those versions use what their own dependencies have since deprecated.
 test-lowest: .venv/.dev
 	test -x .venv-lowest/bin/python || $(PYTHON) -m venv --without-pip .venv-lowest
 	$(BIN)/python tools/lowest.py >.venv-lowest/constraints.txt
 	BANKALLOC_COMPILE= $(PIP) --python .venv-lowest/bin/python install \
 		--constraint .venv-lowest/constraints.txt --editable ".[plot,testing]" --group test
-	.venv-lowest/bin/python -m pytest
+	.venv-lowest/bin/python -m pytest -W ignore::DeprecationWarning
 
 docs: .venv/.dev
 	$(PIP) install --group docs

@@ -1,21 +1,25 @@
 """A new bank policy, compared with `hns-context`.
 
 Run it with `python examples/new_policy.py`, or from this folder with
-`bankalloc compare --strategy hns-context --strategy new_policy:Slack`.
+`bankalloc compare --strategy hns-context --strategy new_policy:Slack:limit=4,16`.
 """
 
 from collections.abc import Sequence
 
-from bankalloc.sim import HnsContext, QpRequest
+from bankalloc.sim import Geometry, HnsContext, QpRequest
 from bankalloc.study import compare
 
 
 class Slack(HnsContext):
-    """Keep a QP beside its CQ, until that puts its banks 16 QPs ahead of the emptiest."""
+    """Keep a QP beside its CQ, until that puts its banks `limit` QPs ahead of the emptiest."""
+
+    def __init__(self, geometry: Geometry, limit: int = 16) -> None:
+        super().__init__(geometry)
+        self.limit = limit
 
     def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
         pair, loads = super().qp_banks(request), self.qpns.loads
-        if pair is not None and min(loads[bank] for bank in pair) < min(loads) + 16:
+        if pair is not None and min(loads[bank] for bank in pair) < min(loads) + self.limit:
             return pair
         return None  # Any bank.
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import BUNDLED, DATA, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 COMMAND = re.compile(r"^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
@@ -44,6 +44,9 @@ def test_python_examples_give_what_they_show(page):
 
 @pages_with("console")
 def test_commands_print_what_they_show(page):
+    for code in blocks(page, "python"):  # One that starts with a file's name is that file.
+        if name := re.match(r"# (\w+\.py)\n", code):
+            Path(name[1]).write_text(code)
     for command, shown in COMMAND.findall("".join(blocks(page, "console"))):
         printed = subprocess.check_output(command.replace("\n> ", "\n"), shell=True, text=True)
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed

@@ -29,12 +29,13 @@ class BankAllocator:
     one after the last it took. A call that is refused changes nothing, and one that is
     interrupted happens whole or not at all.
 
-    >>> qpns = BankAllocator.for_qpn()
-    >>> qpns.alloc(), qpns.alloc(among=[6, 7])
-    (8, 14)
-    >>> qpns.free(8)
-    >>> list(qpns), qpns.loads
-    ([14], (1, 1, 1, 1, 1, 1, 2, 1))
+    Examples:
+        >>> qpns = BankAllocator.for_qpn()
+        >>> qpns.alloc(), qpns.alloc(among=[6, 7])
+        (8, 14)
+        >>> qpns.free(8)
+        >>> list(qpns), qpns.loads
+        ([14], (1, 1, 1, 1, 1, 1, 2, 1))
     """
 
     def __init__(
@@ -184,8 +185,9 @@ class BankAllocator:
         Moves no cursor. Linear in `count`, and in the part-filled pages between the block
         and the last one of this shape, or the lowest ID that was freed since.
 
-        >>> BankAllocator.for_qpn().alloc_block(4, align=16)
-        range(16, 20)
+        Examples:
+            >>> BankAllocator.for_qpn().alloc_block(4, align=16)
+            range(16, 20)
 
         Raises:
             NoSpaceError: there is no such block.

@@ -60,12 +60,13 @@ class Ida:
 
     Ranges include both ends. Every call is amortised O(log live).
 
-    >>> ida = Ida()
-    >>> ida.alloc(), ida.alloc_min(100), ida.alloc_range(100, 199)
-    (0, 100, 101)
-    >>> ida.free(100)
-    >>> list(ida)
-    [0, 101]
+    Examples:
+        >>> ida = Ida()
+        >>> ida.alloc(), ida.alloc_min(100), ida.alloc_range(100, 199)
+        (0, 100, 101)
+        >>> ida.free(100)
+        >>> list(ida)
+        [0, 101]
     """
 
     def __init__(self) -> None:

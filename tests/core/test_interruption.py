@@ -8,7 +8,6 @@ import threading
 import weakref
 from contextlib import contextmanager, suppress
 from itertools import count
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -77,10 +76,9 @@ CASES = [
 def at_lines(numbers, action):
     """Run `action` before those lines of library code. Yields the list of those reached."""
     lines, reached = count(), []
-    here = str(Path(__file__).parent)
 
     def trace(frame, event, argument):
-        if frame.f_code.co_filename.startswith(here) or "contextlib" in frame.f_code.co_filename:
+        if not frame.f_globals["__name__"].startswith(("bankalloc", "sortedcontainers")):
             return None
         if event == "line" and (number := next(lines)) in numbers:
             reached.append(number)

@@ -6,6 +6,7 @@ import sys
 import warnings
 from typing import NoReturn
 
+from bankalloc import BankAllocWarning
 from bankalloc.cli._messages import describe, tell
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141  # The last two as a shell reports signals.
@@ -23,7 +24,7 @@ def main() -> NoReturn:
     try:
         try:
             with warnings.catch_warnings():
-                warnings.simplefilter("always", UserWarning)
+                warnings.simplefilter("always", BankAllocWarning)
                 warnings.showwarning = _show_warning
                 from bankalloc.cli._app import app  # Here, so that Ctrl-C is quiet from the start.
 

@@ -16,9 +16,10 @@ class ReferenceAllocator:
 
     A bank's free IDs are its holes, and all from its frontier on that are not live.
 
-    >>> model = ReferenceAllocator(32, 8, 8, reuse="cyclic")
-    >>> model.alloc(), model.alloc(among=[6, 7])
-    (8, 14)
+    Examples:
+        >>> model = ReferenceAllocator(32, 8, 8, reuse="cyclic")
+        >>> model.alloc(), model.alloc(among=[6, 7])
+        (8, 14)
     """
 
     def __init__(

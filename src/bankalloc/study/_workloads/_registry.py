@@ -52,8 +52,9 @@ def events(
 
     `geometry` matters to `near-full` alone, which aims at 95% of its device.
 
-    >>> sum(event.op == "create_qp" for event in events("all-to-all:ranks=16:local=4"))
-    48
+    Examples:
+        >>> sum(event.op == "create_qp" for event in events("all-to-all:ranks=16:local=4"))
+        48
     """
     return resolve(workload).events(geometry or Geometry(), seed, warn)
 
