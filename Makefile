@@ -57,7 +57,7 @@ fuzz: .venv/.dev
 mutate: .venv/.dev
 	$(PIP) install --group mutate
 	rm -rf mutants
-	ulimit -v 4000000; HYPOTHESIS_PROFILE=no-shrink $(BIN)/mutmut run
+	ulimit -v 4000000; HYPOTHESIS_PROFILE=mutate $(BIN)/mutmut run
 	$(BIN)/mutmut results
 
 clean:

@@ -3,8 +3,11 @@
 import csv
 import gzip
 import json
+import os
 from importlib.resources import files
 from pathlib import Path
+
+MUTATING = os.environ.get("HYPOTHESIS_PROFILE") == "mutate"  # The tests then run once a mutant.
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"

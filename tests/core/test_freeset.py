@@ -38,3 +38,10 @@ def test_nothing_is_kept_once_nothing_is_live():
         slots.release(slot)
     assert not any([slots._pages, slots._order, slots._full, slots._edges, slots._holes])
     assert slots.take_next() == 0
+
+
+def test_flags_cross_a_pages_edge_even_where_all_is_live():
+    slots = filled(2 * PAGE_SIZE)
+    assert slots.free_flags(PAGE_SIZE - 2, PAGE_SIZE + 2) == b"0000"
+    slots.release(PAGE_SIZE)
+    assert slots.free_flags(PAGE_SIZE - 2, PAGE_SIZE + 2) == b"0010"

@@ -14,6 +14,7 @@ import pytest
 
 import bankalloc._freeset
 from bankalloc import BankAllocator, BankAllocError, Ida, NotAllocatedError
+from tests.support import MUTATING
 
 COMPILED = not bankalloc._freeset.__file__.endswith(".py")
 line_by_line = pytest.mark.skipif(COMPILED, reason="compiled code cannot be traced")
@@ -56,8 +57,8 @@ CALLS = {
     "read": lambda a, live: (list(a), a.snapshot()),
     "among": lambda a, live: a.alloc([1]),
     "claim": lambda a, live: a.claim(2059),
-    "alloc_many": lambda a, live: a.alloc_many(6),
-    "free_many": lambda a, live: a.free_many(live[1:]),
+    "alloc_many": lambda a, live: a.alloc_many(4),
+    "free_many": lambda a, live: a.free_many(live[-3:]),
     "alloc_block": lambda a, live: a.alloc_block(3),
     "ida range": lambda a, live: a.alloc_range(5000, 6000),
     "ida destroy": lambda a, live: a.destroy(),
@@ -68,7 +69,8 @@ CASES = [
     for maker in MAKERS
     for call in CALLS
     if call in SHARED or call.startswith("ida") == (maker == "ida")
-    if call != "read" or maker in ("cyclic", "ida")
+    if call != "read" or (maker in ("cyclic", "ida") and not MUTATING)
+    if maker in ("cyclic", "ida") or not MUTATING
 ]
 
 

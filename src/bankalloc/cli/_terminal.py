@@ -50,10 +50,11 @@ def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
 def progress(wanted: bool = True) -> Iterator[Update]:
     """A function to tell of a name, its events, and the runs done and due. Terminals show it."""
     begun, status = monotonic(), None
+    wanted = wanted and sys.stderr.isatty()  # Now, as rich puts a proxy in its place.
 
     def update(name: str, events: int, runs: tuple[int, int] = (0, 1)) -> None:
         nonlocal status
-        if not (wanted and sys.stderr.isatty()) or monotonic() - begun < _PATIENCE:
+        if not wanted or monotonic() - begun < _PATIENCE:
             return
         from rich.console import Console
         from rich.live import Live
