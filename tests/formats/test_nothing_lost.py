@@ -53,6 +53,20 @@ def test_a_number_is_never_read_in_part(form, number):
 
 
 @pytest.mark.parametrize(
+    ("form", "old", "new"),
+    [
+        ("text", "pid 1523", "pid 15z3"),
+        ("text", "/1 lqpn 14", "/1x2 lqpn 14"),
+        ("JSON", ":1523", ":15.23"),
+    ],
+)
+def test_a_garbled_pid_or_port_is_told(form, old, new):
+    with pytest.warns(BankAllocWarning, match="1 QP.* a pid or a port that is no number"):
+        found = listing.read(listing.FORMS[form].replace(old, new))
+    assert None in found["hns_0"][1]
+
+
+@pytest.mark.parametrize(
     "damage",
     [
         lambda row: row.replace("link ", "lnk "),

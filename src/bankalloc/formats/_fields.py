@@ -77,6 +77,8 @@ def _pair(match: re.Match[str]) -> tuple[str, str | None, int]:
     else:
         found = patterns.JSON_NUMBER.match(text, at)
         value = found[0].replace("\n", "") if found else "" if key == "data" else None
+    if value is None and key in ("pid", "port") and text[at : at + 1].isdigit():
+        value = "?"  # A number with an odd character in it. That is worth a warning.
     return key, value, found.end() if found else at
 
 

@@ -24,7 +24,6 @@ _OTHER_LISTINGS = {
     "ctxn": "a context listing",
     "data": "a raw (-r) listing",
 }
-_PORT = re.compile(r"/(?:[0-9]*|-)$")
 _RAW_TEXT = re.compile(r"^(?:link|dev) \S+ [0-9 \n]{8}", re.MULTILINE)
 _CUT = re.compile(
     r"""
@@ -88,7 +87,7 @@ class _Listing:
         self.devices: dict[str, dict[tuple[int, int | None], ListedQp]] = {}
         self._fields = fields
         self._other: str | None = None
-        self._read = self._broken = self._repeated = 0
+        self._read = self._broken = self._repeated = self._garbled = 0
         self._in_list = self._has_owners = False
         self._last: _Row = {}
         for row in self._rows():
@@ -124,6 +123,8 @@ class _Listing:
                 f"{unread} more QP(s) seem to be listed, and are left out:"
                 " their rows are damaged, escaped, or joined to the row before"
             )
+        if self._garbled:
+            yield f"{self._garbled} QP(s) have a pid or a port that is no number, and go without"
         if self._repeated:
             yield f"{self._repeated} QP(s) are listed more than once, and are counted once"
 
@@ -152,7 +153,7 @@ class _Listing:
             else:
                 self._other = self._other or other
             return
-        device, port = _PORT.sub("", _device(row)), _device(row).partition("/")[2]
+        device, _, port = _device(row).partition("/")
         comm, pid = row.get("comm"), _number(row.get("pid", "")) or None  # Once 0 for the kernel.
         if comm and pid is None:
             comm = comm.removeprefix("[").removesuffix("]")
@@ -161,6 +162,8 @@ class _Listing:
         qps = self.devices.setdefault(device, {})
         key = qp.qpn, qp.port if qp.special else None
         self._read += 1
+        texts = row.get("pid", ""), row.get("port", port)
+        self._garbled += any(each not in ("", "-") and _number(each) is None for each in texts)
         self._repeated += key in qps
         qps.setdefault(key, qp)
         self._has_owners |= comm is not None

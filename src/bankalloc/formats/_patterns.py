@@ -56,7 +56,9 @@ JSON_NUMBER = re.compile(rf"{_DIGITS}(?:\.0)?+(?=\s*(?:[\]}}\"]|,(?![0-9])|$)|\s
 TEXT_NUMBER = re.compile(rf"{_DIGITS}(?=\n|$|[^\S\n]++(?![0-9])|[\"'\\])")
 
 TEXT_VALUES = {
-    "link": re.compile(rf"{_DEVICE}\n?/(?:\n?(?:{_run('[0-9]', 3)}(?![^\sl])|-))?"),
+    "link": re.compile(
+        rf"{_DEVICE}\n?/(?:\n?(?:{_run('[0-9]', 3)}(?![^\sl])|-|[0-9][^\sl]{{1,9}}))?"
+    ),
     "dev": re.compile(r"\S{1,64}"),
     "type": re.compile(rf"{_wrapped(*QP_TYPES)}(?![A-Z0-9_])|{_run('[A-Z0-9_]', 32)}(?=\s)"),
     "qp-type": re.compile("[A-Z]"),
