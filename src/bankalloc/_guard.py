@@ -105,7 +105,6 @@ class Guard:
         """Clean up after an exception. If this fails too, the next call repairs the books."""
         try:
             if self.lock._is_owned():
-                self.damaged = True
                 self.repair()
                 self.lock.release()
             self.settle()

@@ -45,3 +45,11 @@ def test_flags_cross_a_pages_edge_even_where_all_is_live():
     assert slots.free_flags(PAGE_SIZE - 2, PAGE_SIZE + 2) == b"0000"
     slots.release(PAGE_SIZE)
     assert slots.free_flags(PAGE_SIZE - 2, PAGE_SIZE + 2) == b"0010"
+
+
+def test_a_hole_can_be_in_a_page_that_has_gone():
+    slots = FreeSet(PAGE_SIZE - 1, 2 * PAGE_SIZE, cyclic=False)
+    first, second = slots.take_next(), slots.take_next()
+    slots.release(first)
+    assert list(slots._pages) == [1]
+    assert (slots.take_next(), sorted(slots.live())) == (first, [first, second])

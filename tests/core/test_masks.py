@@ -8,12 +8,17 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from bankalloc import BankAllocator, FormatError, NoSpaceError, NotAllocatedError
-from bankalloc._layout import layout_for
+from bankalloc._layout import _masked, layout_for
 from bankalloc.testing import ReferenceAllocator
 from tests.core.test_allocator_model import answer
 from tests.support import DATA, bank_under
 
 MIDDLE, HASHED = (0x8, 0x10, 0x20), (0x9, 0x12, 0x24)
+
+
+@pytest.fixture(autouse=True)
+def _build_each_layout_anew():
+    _masked.cache_clear()
 
 
 def independent(masks):

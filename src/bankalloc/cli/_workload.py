@@ -23,7 +23,7 @@ def workload(
     device: opt.DeviceName = None,
     geometry: Geometry,
 ) -> None:
-    """List the workloads and their options, or print one as a trace CSV."""
+    """List the workloads with their options, or print one as CSV."""
     if trace is None:
         _print_list(geometry)
         return
