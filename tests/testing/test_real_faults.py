@@ -172,11 +172,16 @@ def test_a_call_that_hangs_is_a_fault_with_its_sequence(how):
 
     class Hangs(Right):
         def refused(self):
-            while not released.wait(None if how == "waits" else 0):
+            threads.append(threading.current_thread())
+            while how == "spins":
                 pass
+            released.wait()
 
+    threads = []
     text = report(Hangs, timeout=0.5)
     released.set()
+    threads[0].join(30)
+    assert not threads[0].is_alive()
     assert text.startswith("alloc() did not return within 0.5 s")
     assert text.endswith("a.alloc()\n")
 

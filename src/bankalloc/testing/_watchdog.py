@@ -5,14 +5,16 @@ another thread, which the caller watches and can leave behind.
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from threading import Thread, get_ident
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _LOOK = 0.05  # Seconds between looks, at most.
+_TRIES = 50
 
 
 class HangError(Exception):
@@ -73,6 +75,15 @@ class Watchdog:
     def _abandon(self) -> None:
         """A loop in Python can be stopped, so that it does not slow down the tests that follow."""
         self._abandoned = True
-        for thread in self._calls.copy():
-            interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
-            interrupt(ctypes.c_ulong(thread), ctypes.py_object(Abandoned))
+        for _ in range(_TRIES):
+            sleep(0.001)
+            frames = sys._current_frames()
+            for thread in self._calls.copy():
+                # Not in the standard library, where it could leave a lock held that others need.
+                module = frames[thread].f_globals.get("__name__", "") if thread in frames else ""
+                if module.partition(".")[0] not in sys.stdlib_module_names:
+                    self._calls.pop(thread, None)
+                    interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
+                    interrupt(ctypes.c_ulong(thread), ctypes.py_object(Abandoned))
+            if not self._calls:
+                return
