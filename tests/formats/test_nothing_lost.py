@@ -221,7 +221,14 @@ def test_the_quick_and_the_forgiving_path_read_a_recording_alike():
 
 @pytest.mark.parametrize(
     ("cell", "time"),
-    {"noon": None, "nan": None, "1e999": None, "1,5": 1.5, "-2e-3": -0.002}.items(),
+    {
+        "noon": None,
+        "nan": None,
+        "1e999": None,
+        "1,5": 1.5,
+        "\uff11\uff0e\uff15": 1.5,
+        "-2e-3": -0.002,
+    }.items(),
 )
 def test_a_senseless_time_or_pid_counts_as_empty(cell, time):
     (event,) = read_trace(io.StringIO(f"op;name;time;pid;time\nopen_ctx;c;{cell};{cell};9\n"))

@@ -2,9 +2,20 @@
 
 import multiprocessing
 import signal
-from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from typing import Any
+
+
+class _Pool(ProcessPoolExecutor):
+    """Its tasks cannot be cancelled. They fail when the workers are killed instead, and Python
+    3.11 prints a traceback if it has to fail a task that was cancelled."""
+
+    def submit(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future = super().submit(work, *args, **kwargs)
+        future.cancel = lambda: False  # type: ignore[method-assign]
+        return future
 
 
 @contextmanager
@@ -14,15 +25,12 @@ def pool(jobs: int) -> Iterator[Executor | None]:
         yield None
         return
     others = set(multiprocessing.active_children())
-    executor = ProcessPoolExecutor(
-        jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
+    executor = _Pool(jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
     try:
         yield executor
     except BaseException:
-        workers = set(multiprocessing.active_children()) - others
-        executor.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
+        for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
         raise
-    executor.shutdown()
+    finally:
+        executor.shutdown()
