@@ -33,16 +33,11 @@ def race(subject: Subject, shape: Shape, threads: int, seed: int) -> None:
     subject = replace(subject, reuse=None)  # The order of reuse is lost among threads.
     for traced, calls in ((True, _TRACED_CALLS), (False, _PLAIN_CALLS)):
         caller = Caller(subject)
-        caller.start(shape)
-        try:
+        with caller.opened(shape):
             _Race(subject, shape, caller.instance, threads).run(
                 traced, max(calls // threads, 20), seed
             )
             _refill(Trial(subject, shape, caller), shape)
-        except BaseException:
-            caller.close(after_fault=True)
-            raise
-        caller.close(after_fault=False)
 
 
 def _refill(trial: Trial, shape: Shape) -> None:
