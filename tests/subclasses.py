@@ -1,7 +1,10 @@
 """Classes as a user would write them. Stored pickles name them, so they stay as they are."""
 
+from dataclasses import dataclass
+
 from bankalloc import Ida
-from bankalloc.sim import Device, HnsContext, Hooks
+from bankalloc.sim import STRATEGIES, Device, Event, HnsContext, Hooks
+from bankalloc.testing import ReferenceAllocator
 
 
 class Counted(HnsContext):
@@ -52,3 +55,20 @@ class Logged(Device):
     def open_context(self):
         self.log.append(super().open_context())
         return self.log[-1]
+
+
+# A plain subclass pickles the private attributes that it inherits.
+PLAIN = {
+    name: type(f"Plain{cls.__name__}", (cls,), {"__module__": __name__})
+    for name, cls in STRATEGIES.items()
+}
+globals().update({cls.__name__: cls for cls in PLAIN.values()})
+
+
+class Model(ReferenceAllocator):
+    pass
+
+
+@dataclass(frozen=True)
+class Tagged(Event):
+    tag: str = ""

@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import pickletools
+import pkgutil
 import typing
 from dataclasses import asdict, replace
 from importlib import import_module
@@ -118,16 +119,63 @@ def test_new_pickles_hold_no_private_attribute(strategy):
     assert copy.deepcopy(kept)[0].create_qp().qpn == device.create_qp().qpn
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_public_class_and_function_is_found_where_a_release_had_it(version):
+    stored = pickle.loads((STORED / f"names-v{version}.pickle").read_bytes())
+    assert len(stored) > 30
+    assert stored == {name: pkgutil.resolve_name(name) for name in stored}
+
+
+@pytest.fixture(params=["as stored", "stored again"])
+def subclassed(request):
+    objects = pickle.loads((STORED / "subclasses-v2.pickle").read_bytes())
+    return objects if request.param == "as stored" else pickle.loads(pickle.dumps(objects))
+
+
+def test_subclasses_from_version_2_go_on_identically(subclassed):
+    devices = [(each, Device, subclasses.PLAIN[name]) for name, each in subclassed["plain"].items()]
+    devices.append((subclassed["device subclass"], subclasses.Logged, "adaptive:slack=1.5"))
+    for stored, cls, strategy in devices:
+        fresh = cls(strategy, Geometry(256, 64))
+        list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), fresh))
+        assert (type(stored), type(stored.strategy)) == (cls, type(fresh.strategy))
+        assert carry_on(stored) == carry_on(fresh)
+
+
+def test_other_objects_from_version_2_load_whole(subclassed):
+    for stored in subclassed["models"]:
+        fresh = type(stored)(64, reserved=3, reuse="cyclic", bank_masks=stored.bank_masks)
+        ids = [fresh.alloc() for _ in range(12)]
+        fresh.free(ids[2]), fresh.free(ids[7]), fresh.claim(50)
+        assert (list(stored), stored.available) == (list(fresh), 50)
+        assert [stored.alloc() for _ in range(50)] == [fresh.alloc() for _ in range(50)]
+    assert (subclassed["event"].tag, subclassed["event"].time) == ("mine", 1.5)
+    assert subclassed["listed"] == ListedQp(8, "RC", 1, 7, "x")
+    assert Device(subclassed["partial"]).create_qp().qpn == 8
+    allocator, free = subclassed["method"]
+    assert allocator.snapshot() == json.loads((STORED / "allocator-v2.json").read_text())
+    free(min(allocator))
+    assert len(allocator) == 1
+
+
 def released_figures():
-    rows = map(json.loads, (STORED / "figures-v1.jsonl").read_text().splitlines())
-    grouped = groupby(rows, key=lambda row: (row["geometry"], row["seed"]))
-    return [(*key, [row["figures"] for row in group]) for key, group in grouped]
+    """The stored rows in groups, each of which is one call of `compare`."""
+
+    def call(row):
+        figures = row["figures"]
+        planned = figures["strategy"] == "optimum"
+        return row["geometry"], row["seed"], figures.get("weight", "events"), planned
+
+    for version in (1, 2):
+        rows = map(json.loads, (STORED / f"figures-v{version}.jsonl").read_text().splitlines())
+        for (geometry, seed, weight, _), group in groupby(rows, key=call):
+            yield geometry, seed, weight, [row["figures"] for row in group]
 
 
-@pytest.mark.parametrize(("geometry", "seed", "figures"), released_figures())
-def test_every_released_figure_holds(geometry, seed, figures):
+@pytest.mark.parametrize(("geometry", "seed", "weight", "figures"), list(released_figures()))
+def test_every_released_figure_holds(geometry, seed, weight, figures):
     workloads, strategies = ([row[key] for row in figures] for key in ("workload", "strategy"))
-    results = study.compare(workloads, strategies, Geometry(**geometry), seed=seed)
+    results = study.compare(workloads, strategies, Geometry(**geometry), seed=seed, weight=weight)
     assert [{key: getattr(result, key) for key in figures[0]} for result in results] == figures
 
 

@@ -151,3 +151,28 @@ def test_a_users_recording_compares_by_time(run):
     given = run("compare", BUNDLED / "mpi.events", "--weight", "time", "--format", "json")
     assert json.loads(given.out)["weight"] == "time"
     assert results(given) != results(run("compare", "mpi", "--format", "json"))
+
+
+def holds(old, new):
+    """Whether a JSON value is the old one, but for keys that were added."""
+    if isinstance(old, dict):
+        return all(key in new and holds(each, new[key]) for key, each in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(holds, old, new))
+    return old == new
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [
+        ("explain-v1.json", "explain servers --weight time"),
+        (
+            "compare-v1-seeds.json",
+            "compare --workload nvme --workload survivors:clients=20 --strategy ida"
+            " --strategy adaptive --seeds 2 --baseline ida",
+        ),
+    ],
+)
+def test_json_only_gains_on_the_second_release(run, file, command):
+    old = json.loads((DATA / "stored" / file).read_text())
+    assert holds(old, json.loads(run(*command.split(), "--format", "json").out))
