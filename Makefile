@@ -2,14 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+NATIVE := setup.py $(wildcard src/bankalloc/_core/*.pyx src/bankalloc/_core/*.pxi)
 
-.PHONY: compare test lint test-compiled test-lowest test-rtl docs bench bench-compiled fuzz mutate clean
+.PHONY: compare test lint test-python test-sanitized test-free-threaded test-lowest test-rtl
+.PHONY: docs bench fuzz mutate clean
 
 compare: .venv/.base
 	@$(BIN)/bankalloc compare
 
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(ARGS)
+
+test-python: .venv/.dev
+	BANKALLOC_PURE=1 $(BIN)/python -m pytest $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -18,11 +23,26 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet $(ARGS)
+	$(BIN)/python -m pytest benchmarks -q --benchmark-columns=min,median,iqr,rounds $(ARGS)
 
-test-compiled: compiled
-	.venv-compiled/bin/python -m pytest tests/core tests/sim
-	.venv-compiled/bin/python -m pytest tests/testing -k our_own
+# The core's tests under AddressSanitizer and UBSan. Needs gcc. CPython leaks at exit by design,
+# so leaks are left to a test that uses tracemalloc.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED := PYTHONPATH=build/sanitized PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD=$$(gcc -print-file-name=libasan.so)
+test-sanitized: .venv/.dev
+	rm -rf build/sanitized
+	BANKALLOC_COMPILE=1 CC=gcc CFLAGS="$(SANITIZE) -fno-wrapv -O1 -g" LDFLAGS="$(SANITIZE)" \
+		$(PIP) install --no-deps --target build/sanitized .
+	$(SANITIZED) $(BIN)/python -c "import bankalloc as b; assert 'sanitized' in b.__file__"
+	$(SANITIZED) $(BIN)/python -m pytest --capture=sys tests/core $(ARGS)
+
+FREE_THREADED ?= python3.14t
+test-free-threaded: .venv/.dev
+	$(FREE_THREADED) -c "import sys; assert not sys._is_gil_enabled()"
+	$(FREE_THREADED) -m venv --clear --without-pip .venv-free-threaded
+	BANKALLOC_COMPILE=1 $(PIP) --python .venv-free-threaded/bin/python install ".[testing]" --group test
+	.venv-free-threaded/bin/python -m pytest tests/core $(ARGS)
 
 # Needs Icarus Verilog.
 test-rtl: .venv/.dev
@@ -34,16 +54,13 @@ test-rtl: .venv/.dev
 test-lowest: .venv/.dev
 	test -x .venv-lowest/bin/python || $(PYTHON) -m venv --without-pip .venv-lowest
 	$(BIN)/python tools/lowest.py >.venv-lowest/constraints.txt
-	BANKALLOC_COMPILE= $(PIP) --python .venv-lowest/bin/python install \
+	$(PIP) --python .venv-lowest/bin/python install \
 		--constraint .venv-lowest/constraints.txt --editable ".[plot,testing]" --group test
 	.venv-lowest/bin/python -m pytest -W ignore::DeprecationWarning
 
 docs: .venv/.dev
 	$(PIP) install --group docs
 	$(BIN)/mkdocs build --strict
-
-bench-compiled: compiled
-	.venv-compiled/bin/python -m pytest benchmarks -q --benchmark-quiet $(ARGS)
 
 FUZZ_SECONDS ?= 120
 fuzz: .venv/.dev
@@ -57,26 +74,19 @@ fuzz: .venv/.dev
 mutate: .venv/.dev
 	$(PIP) install --group mutate
 	rm -rf mutants
-	ulimit -v 4000000; HYPOTHESIS_PROFILE=mutate $(BIN)/mutmut run
+	ulimit -v 4000000; BANKALLOC_PURE=1 HYPOTHESIS_PROFILE=mutate $(BIN)/mutmut run
 	$(BIN)/mutmut results
 
 clean:
-	rm -rf .venv .venv-compiled .venv-lowest build site dist mutants src/*.egg-info
+	rm -rf .venv .venv-* build site dist mutants src/*.egg-info src/bankalloc/_core/*.so
 
-.venv/.base: pyproject.toml
+.venv/.base: pyproject.toml $(NATIVE)
 	@echo "Setting up .venv" >&2
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	@BANKALLOC_COMPILE= $(PIP) install --editable .
+	@$(PIP) install --editable .
 	@touch $@
 
 .venv/.dev: .venv/.base
 	$(PIP) install "pip>=25.1"
-	BANKALLOC_COMPILE= $(PIP) install --editable ".[plot,testing]" --group dev
+	$(PIP) install --group dev
 	@touch $@
-
-.PHONY: compiled
-compiled: .venv/.dev
-	test -x .venv-compiled/bin/python || $(PYTHON) -m venv --without-pip .venv-compiled
-	rm -rf build
-	BANKALLOC_COMPILE=1 $(PIP) --python .venv-compiled/bin/python install ".[testing]" --group dev
-	.venv-compiled/bin/python -c "import bankalloc._freeset as m; assert m.__file__[-3:] != '.py'"

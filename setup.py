@@ -1,26 +1,30 @@
-"""Compile the core with mypyc when BANKALLOC_COMPILE=1. All else is in pyproject.toml."""
+"""Build the native engine. All else is in pyproject.toml.
+
+If it cannot be compiled, the install goes on with the Python engine, unless BANKALLOC_COMPILE=1.
+"""
 
 import os
+import sys
+from pathlib import Path
 
-from setuptools import setup
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
-CORE = [
-    "_allocator",
-    "_arguments",
-    "_banks",
-    "_blocks",
-    "_freeset",
-    "_guard",
-    "_ida",
-    "_layout",
-    "_selector",
-]
+REQUIRED = os.environ.get("BANKALLOC_COMPILE") == "1"
 
-if os.environ.get("BANKALLOC_COMPILE") == "1":
-    from mypyc.build import mypycify
 
-    paths = [f"src/bankalloc/{module}.py" for module in CORE]
-    options = ["--config-file=tools/mypyc.ini"]
-    setup(ext_modules=mypycify([*options, *paths], group_name="bankalloc._core"))
-else:
-    setup()
+class BuildAfresh(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        # Otherwise an earlier build's file would be installed if this one fails.
+        Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+        super().build_extension(extension)
+
+
+extensions = []
+if REQUIRED or sys.implementation.name == "cpython":
+    native = Extension("bankalloc._core.native", ["src/bankalloc/_core/native.pyx"])
+    extensions = cythonize([native], build_dir="build", force=True)
+    extensions[0].optional = not REQUIRED
+
+setup(ext_modules=extensions, cmdclass={"build_ext": BuildAfresh})

@@ -1,23 +1,10 @@
-"""Time contestants in short alternating laps, so that a busy machine slows all alike."""
+"""Give each contestant one row in pytest-benchmark's tables, and end with ratios."""
 
 import pytest
 
-from benchmarks.report import Figures, report
+from benchmarks.report import Contestant, Figures, report
 
 FIGURES = Figures()
-
-
-def pytest_generate_tests(metafunc):
-    if "lap" in metafunc.fixturenames:
-        laps = 1 if metafunc.config.getoption("benchmark_disable") else 25
-        metafunc.parametrize("lap", range(laps))
-
-
-def pytest_collection_modifyitems(items):
-    def lap(item):
-        return item.callspec.params.get("lap", 0) if hasattr(item, "callspec") else 0
-
-    items.sort(key=lambda item: (item.location[:2], lap(item)))
 
 
 @pytest.fixture
@@ -26,20 +13,26 @@ def figures():
 
 
 @pytest.fixture
-def timed(benchmark, lap):
-    """Time `run`, which does `per` operations, and file the result under `key`."""
+def timed(benchmark):
+    """Time `run`, which does `per` operations. A lap is `rounds` calls of it.
 
-    def timed(key, run, per, setup=None, rounds=40):
-        result = benchmark.pedantic(run, setup=setup, rounds=rounds, warmup_rounds=rounds // 8)
+    A contestant's ratio is its time over that of the first in its group, and `target` is a
+    bound on that, such as `"<= 1.3"`.
+    """
+
+    def timed(group, name, run, per=1, setup=None, rounds=40, laps=25, target=None):
+        benchmark.group, benchmark.extra_info["operations"] = group, per
+        count = rounds * max(laps // 5, 1)
+        result = benchmark.pedantic(run, setup=setup, rounds=count, warmup_rounds=rounds // 8)
         if not benchmark.disabled:
-            FIGURES.laps[key].append(benchmark.stats.stats.median / per * 1e9)
+            FIGURES.groups[group][name] = Contestant(run, setup, per, rounds, laps, target)
         return result
 
     return timed
 
 
 def pytest_terminal_summary(terminalreporter):
-    if FIGURES.laps:
-        terminalreporter.section("ratios")
+    if FIGURES.groups:
+        terminalreporter.section("ratios, from alternating laps")
         for line in report(FIGURES):
             terminalreporter.line(line)

@@ -2,8 +2,8 @@
 
 Each has a least-load scan, a lock and a double-free check, and gives the same IDs as
 `BankAllocator`. The three repeat each other on purpose: a shared base class would
-charge them for method calls that a user would not write. They take their lock in
-the same fast way that bankalloc does.
+charge them for method calls that a user would not write. They take their lock with
+`acquire` and `release`, which is faster than a `with` statement.
 """
 
 from threading import Lock
@@ -153,16 +153,3 @@ class RoaringPeer(Peer):
             self.loads[bank] -= 1
         finally:
             self.lock.release()
-
-
-class EmptyCalls:
-    """The floor: what two method calls cost when they do nothing."""
-
-    def __init__(self, size: int, num_banks: int = 8, *, reuse: str = "lowest") -> None:
-        pass
-
-    def alloc(self) -> int:
-        return 0
-
-    def free(self, id: int) -> None:
-        pass

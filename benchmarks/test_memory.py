@@ -33,27 +33,26 @@ def scattered():
     ida, random = Ida(), Random(1)
     for _ in range(10_000):
         ida.alloc_min(random.randrange(2**31 - 2))
-    ida.find_first()  # Builds the ordered index of pages too.
     return ida
 
 
 @pytest.mark.parametrize(
-    ("build", "live", "label", "target_kib"),
+    ("build", "live", "label", "unit", "target"),
     [
-        (empty, 0, "empty, 2**31 IDs, half reserved", 64),
-        (walked, 0, "the same after a walk of 2**20", 64),
-        (every_other, 2**19, "2**20 IDs, every other one live", 2048),
-        (scattered, 10_000, "10,000 IDs scattered over an Ida", 5120),
+        (empty, 0, "empty, 2**31 IDs, half reserved, KiB", 1024, "<= 64"),
+        (walked, 0, "the same after a walk of 2**20, KiB", 1024, "<= 64"),
+        (every_other, 2**19, "2**20 IDs, every other one live, KiB", 1024, "<= 226"),
+        (scattered, 10_000, "10,000 IDs scattered over an Ida, bytes each", 10_000, "<= 400"),
     ],
 )
-def test_memory_held(figures, build, live, label, target_kib):
+def test_memory_held(figures, build, live, label, unit, target):
     tracemalloc.start()
     try:
         allocator = build()
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    figures.memory[label] = held / 1024, target_kib
+    figures.memory[label] = held / unit, target
     assert len(allocator) == live
 
 
@@ -65,17 +64,17 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-@pytest.mark.parametrize("events", [100_000, 1_000_000])
-def test_replay_streams(benchmark, figures, tmp_path, events):
-    path, live = tmp_path / "trace.csv", 1000
-    with path.open("w") as file:
-        file.write("op,name\n")
-        for n in range((events // 100 if benchmark.disabled else events) // 2):
-            file.write(f"create_qp,q{n}\n" + f"destroy_qp,q{n - live}\n" * (n >= live))
-    command = [sys.executable, "-c", PEAK_OF, sys.executable, "-m", "bankalloc", "replay", path]
-    peak = int(
-        benchmark.pedantic(subprocess.check_output, ([*command, "--format", "csv"],), rounds=3)
-    )
-    if not benchmark.disabled:
-        figures.replay[events] = benchmark.stats.stats.min, peak
-    assert peak > 0
+def test_replay_streams(benchmark, figures, tmp_path):
+    def peak(events, live=1000):
+        path = tmp_path / "trace.csv"
+        with path.open("w") as file:
+            file.write("op,name\n")
+            for n in range((events // 100 if benchmark.disabled else events) // 2):
+                file.write(f"create_qp,q{n}\n" + f"destroy_qp,q{n - live}\n" * (n >= live))
+        command = [sys.executable, "-m", "bankalloc", "replay", path, "--format", "csv"]
+        return int(subprocess.check_output([sys.executable, "-c", PEAK_OF, *command]))
+
+    benchmark.group = "bankalloc replay, 1,000,000 events"
+    growth = benchmark.pedantic(peak, [1_000_000]) / peak(100_000)
+    figures.memory["bankalloc replay, 1,000,000 events over 100,000"] = growth, "<= 1.5"
+    assert growth > 0.5

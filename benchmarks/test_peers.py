@@ -1,32 +1,35 @@
 """The headline: bankalloc against the same allocator on other containers."""
 
-from functools import cache
-
 import pytest
 
-from bankalloc import BankAllocator
+import bankalloc
 from bankalloc.testing import check_allocator
+from benchmarks.builds import empty_calls
 from benchmarks.churn import BATCH, Churn
-from benchmarks.peers import BitarrayPeer, EmptyCalls, RoaringPeer, SortedListPeer
+from benchmarks.peers import BitarrayPeer, RoaringPeer, SortedListPeer
+from tests.support import python_engine
 
 SIZE = 2**20
 PEERS = {"SortedList": SortedListPeer, "bitarray": BitarrayPeer, "pyroaring": RoaringPeer}
-CONTESTANTS = {"bankalloc": BankAllocator, **PEERS, "empty calls": EmptyCalls}
+NAMES = ["native engine", "Python engine", *PEERS, "empty calls"]
 
 
-@cache
-def prepared(name, reuse, percent):
-    wrapped = reuse == "cyclic" and percent == 95
-    return Churn(CONTESTANTS[name](SIZE, 8, reuse=reuse), SIZE * percent // 100, SIZE * wrapped)
+def contestant(name):
+    if name in ("native engine", "empty calls") and bankalloc.ENGINE != "native":
+        pytest.skip("needs the native engine")
+    if name == "empty calls":
+        return empty_calls()
+    return PEERS.get(name) or (python_engine() if "Python" in name else bankalloc).BankAllocator
 
 
-@pytest.mark.parametrize("name", CONTESTANTS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("percent", [1, 95])
 @pytest.mark.parametrize("reuse", ["cyclic", "lowest"])
-def test_free_256_then_allocate_256(timed, name, reuse, percent):
-    churn = prepared(name, reuse, percent)
-    timed(("peers", f"{reuse}, {percent}% full", name), churn.in_batches, BATCH, churn.choose)
-    assert len(churn.live) == SIZE * percent // 100
+def test_free_and_alloc(timed, name, reuse, percent):
+    live, wrapped = SIZE * percent // 100, reuse == "cyclic" and percent == 95
+    churn = Churn(contestant(name)(SIZE, 8, reuse=reuse), live, SIZE * wrapped)
+    timed(f"free and alloc, {reuse}, {percent}% full", name, churn.in_batches, BATCH, churn.choose)
+    assert len(churn.live) == live
 
 
 @pytest.mark.parametrize("reuse", ["cyclic", "lowest"])

@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+import bankalloc
 from tests.support import MUTATING
 
 shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -13,6 +14,10 @@ settings.register_profile(
     "mutate", settings.get_profile("quick"), max_examples=20, phases=[Phase.generate]
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_report_header():
+    return f"bankalloc engine: {bankalloc.ENGINE}"
 
 
 @pytest.fixture(autouse=MUTATING)

@@ -4,10 +4,21 @@ import csv
 import gzip
 import json
 import os
+import sys
+from functools import cache
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import bankalloc
 
 MUTATING = os.environ.get("HYPOTHESIS_PROFILE") == "mutate"  # The tests then run once a mutant.
+
+native_only = pytest.mark.skipif(bankalloc.ENGINE != "native", reason="needs the native engine")
+python_only = pytest.mark.skipif(bankalloc.ENGINE != "python", reason="needs the Python engine")
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -25,3 +36,27 @@ def rows_of(path):
 
 def bank_under(masks, id):
     return sum((id & mask).bit_count() % 2 << bit for bit, mask in enumerate(masks))
+
+
+def import_again(folder):
+    """A second copy of the package, from this folder. The first stays as it is."""
+
+    def unload():
+        names = [name for name in sys.modules if name.partition(".")[0] == "bankalloc"]
+        return {name: sys.modules.pop(name) for name in names}
+
+    first = unload()
+    try:
+        with mock.patch.object(sys, "path", [str(folder), *sys.path]):
+            import_module("bankalloc.study")
+        return sys.modules["bankalloc"]
+    finally:
+        unload()
+        sys.modules.update(first)
+
+
+@cache
+def python_engine():
+    """The package on the Python engine, whichever engine the tests run on."""
+    with mock.patch.dict(os.environ, BANKALLOC_PURE="1"):
+        return import_again(Path(bankalloc.__file__).parents[1])

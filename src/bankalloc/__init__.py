@@ -1,6 +1,7 @@
 """Hand out RDMA queue numbers so that an adapter's cache banks stay evenly loaded."""
 
 from bankalloc._allocator import BankAllocator
+from bankalloc._core import ENGINE
 from bankalloc._errors import (
     BankAllocError,
     BankAllocWarning,
@@ -14,6 +15,7 @@ from bankalloc._ida import Ida
 __version__ = "0.2.0"
 
 __all__ = [
+    "ENGINE",
     "BankAllocError",
     "BankAllocWarning",
     "BankAllocator",

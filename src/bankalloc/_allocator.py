@@ -3,24 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping
 from heapq import merge
 from operator import index
-from typing import Any, Final, SupportsIndex, cast, final
+from typing import Any, SupportsIndex, cast
 
-from bankalloc import _refusals, _snapshot
-from bankalloc._arguments import integer
-from bankalloc._banks import Banks
-from bankalloc._blocks import Blocks
-from bankalloc._defaults import QP_BANKS, Reuse
-from bankalloc._errors import InUseError
-from bankalloc._freeset import NONE
-from bankalloc._guard import Guard, refuse_reentry
-from bankalloc._layout import layout_for
+from bankalloc._core import Engine, fast_path, snapshots
+from bankalloc._core.arguments import NONE, QP_BANKS, Reuse, integer
+from bankalloc._core.layout import layout_for
+from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
 
-MAX_SIZE: Final = 2**31
-MAX_BATCH: Final = 2**24
+MAX_SIZE = 2**31
+MAX_BATCH = 2**24
 
 
-@final
-class BankAllocator:
+class BankAllocator(snapshots.Copyable):
     """Hands out IDs `0..size-1` so that the banks stay evenly loaded. Thread-safe.
 
     An ID's bank is `id % num_banks` or, with `bank_masks`, has as its bit i the parity of
@@ -48,108 +42,83 @@ class BankAllocator:
         bank_masks: Iterable[SupportsIndex] | None = None,
     ) -> None:
         stop = integer("size", size, 1, MAX_SIZE)
-        self._layout: Final = layout_for(num_banks, bank_masks)
+        layout = layout_for(num_banks, bank_masks)
         start = integer("reserved", reserved, 0, stop)
         if reuse not in ("lowest", "cyclic"):
             raise ValueError(f"reuse must be 'lowest' or 'cyclic', not {reuse!r}")
-        self._reuse: Final = reuse
-        self._banks: Final = Banks(self._layout, start, stop, reuse == "cyclic")
-        self._blocks: Final = Blocks(self._banks)
-        self._guard: Final = Guard(self._banks)
-        # `alloc` and `free` spell out `Guard.run` and the default layout, because the calls
-        # would add a third to their time. This is the bank count, or 0 if there are masks.
-        self._modulus: Final = self._layout.num_banks if bank_masks is None else 0
+        self._engine = Engine(layout, stop, start, reuse == "cyclic")
 
     @staticmethod
     def for_qpn(size: SupportsIndex = 2**20, reserved: SupportsIndex = 8) -> "BankAllocator":
-        """QP numbers as the hns driver deals them: 8 banks, cyclic."""
+        """QP numbers as the hns driver hands them out: 8 banks, cyclic."""
         return BankAllocator(size, 8, reserved=reserved, reuse="cyclic")
 
     @staticmethod
     def for_cqn(size: SupportsIndex = 2**20, reserved: SupportsIndex = 0) -> "BankAllocator":
-        """CQ numbers as the hns driver deals them: 4 banks, lowest first."""
+        """CQ numbers as the hns driver hands them out: 4 banks, lowest first."""
         return BankAllocator(size, 4, reserved=reserved, reuse="lowest")
 
+    @fast_path
     def alloc(self, among: Iterable[SupportsIndex] | None = None) -> int:
         """Take an ID from the least-loaded bank that has one, of all or of those in `among`.
 
-        Ties go to the lowest bank. Amortised O(log live), plus the length of `among`.
+        Ties go to the lowest bank. O(log banks + log live), plus the length of `among`.
 
         Raises:
             NoSpaceError: those banks are full.
             ValueError: `among` is empty or names an unknown bank.
         """
-        chosen = None if among is None else self._checked(among)
-        guard = self._guard
-        banks = self._banks
-        if guard.lock._is_owned():
-            refuse_reentry()
-        try:
-            guard.lock.acquire()
-            if guard.damaged:
-                guard.repair()
+        banks = None if among is None else self._checked_banks(among)
+        id = self._engine.alloc(banks)
+        if id == NONE:
+            raise self._no_space(1, banks)
+        return id
 
-            if chosen is None:
-                bank = banks.selector.charge_least()
-            else:
-                bank = banks.selector.charge_least_of(chosen)
-            slot = banks.slots[bank].take_next() if bank >= 0 else NONE
-
-            guard.lock.release()
-            if guard.deferred:
-                guard.settle()
-        except BaseException:
-            guard.recover()
-            raise
-        if bank < 0:
-            raise _refusals.no_space(banks, 1, chosen)
-        return slot * self._modulus + bank if self._modulus else self._layout.id_of(bank, slot)
-
+    @fast_path
     def free(self, id: SupportsIndex) -> None:
-        """Give an ID back. Amortised O(log live). A finalizer or a signal handler may call it.
+        """Give a live or retired ID back. A finalizer or a signal handler may call it.
+
+        O(log banks + log live).
+
+        Raises:
+            NotAllocatedError: the ID is neither live nor retired.
+        """
+        number = index(id)
+        if not self._engine.free(number):
+            raise self._not_allocated("free", number)
+
+    @fast_path
+    def retire(self, id: SupportsIndex) -> None:
+        """Stop counting a live ID as load, but do not hand it out again until it is freed.
+
+        Examples:
+            >>> ids = BankAllocator(4, 2)
+            >>> ids.retire(ids.alloc())
+            >>> ids.loads, ids.retired, ids.alloc()
+            ((0, 0), 1, 2)
 
         Raises:
             NotAllocatedError: the ID is not live.
         """
         number = index(id)
-        guard = self._guard
-        banks = self._banks
-        if guard.lock._is_owned() or not self._modulus:
-            freed = guard.free(number)
-        else:
-            try:
-                guard.lock.acquire()
-                if guard.damaged:
-                    guard.repair()
+        if not self._engine.retire(number):
+            state = "already retired" if self._engine.is_retired(number) else None
+            raise self._not_allocated("retire", number, state)
 
-                bank = number % self._modulus
-                freed = banks.slots[bank].release(number // self._modulus)
-                if freed:
-                    banks.selector.discharge(bank)
-                    if number < banks.lowest_freed:
-                        banks.lowest_freed = number
-
-                guard.lock.release()
-                if guard.deferred:
-                    guard.settle()
-            except BaseException:
-                guard.recover()
-                raise
-        if not freed:
-            raise _refusals.not_live(banks, number)
-
+    @fast_path
     def claim(self, id: SupportsIndex) -> int:
         """Take and return this very ID. Moves no cursor.
 
         Raises:
-            InUseError: the ID is live or reserved.
+            InUseError: the ID is live, retired or reserved.
             ValueError: the ID is out of range.
         """
         number = integer("id", id, 0, self.size - 1)
         if number < self.reserved:
             raise InUseError(f"ID {number} is reserved (IDs below {self.reserved} are)")
-        if not self._guard.run(self._banks.claim, number):
-            raise InUseError(f"ID {number} is already live")
+        if not self._engine.claim(number):
+            state = "retired" if self._engine.is_retired(number) else "already live"
+            raise InUseError(f"ID {number} is {state}")
         return number
 
     def alloc_many(
@@ -162,28 +131,30 @@ class BankAllocator:
             ValueError: `count` is not in `0..2**24`, or `among` is wrong.
         """
         wanted = integer("count", count, 0, MAX_BATCH)
-        chosen = None if among is None else self._checked(among)
-        ids = self._guard.run(self._banks.take_many, wanted, chosen)
+        banks = None if among is None else self._checked_banks(among)
+        ids = self._engine.alloc_many(wanted, banks)
         if ids is None:
-            raise _refusals.no_space(self._banks, wanted, chosen)
+            raise self._no_space(wanted, banks)
         return ids
 
     def free_many(self, ids: Iterable[SupportsIndex]) -> None:
         """Give back all of `ids`, or none. `ids` may read this allocator as it goes.
 
         Raises:
-            NotAllocatedError: an ID is not live, or is given twice.
+            NotAllocatedError: an ID is neither live nor retired, or is given twice.
         """
-        numbers = [index(id) for id in ids]
-        wrong = self._guard.run(self._banks.release_many, numbers)
+        numbers = list(map(index, ids))
+        wrong = self._engine.free_many(numbers)
         if wrong != NONE:
-            raise _refusals.not_live(self._banks, numbers[wrong], numbers[wrong] in numbers[:wrong])
+            state = "given twice" if numbers[wrong] in numbers[:wrong] else None
+            raise self._not_allocated("free", numbers[wrong], state)
 
     def alloc_block(self, count: SupportsIndex, align: SupportsIndex = 1) -> range:
         """Take the lowest `count` consecutive free IDs that start at a multiple of `align`.
 
-        Moves no cursor. Linear in `count`, and in the part-filled pages between the block
-        and the last one of this shape, or the lowest ID that was freed since.
+        Moves no cursor. The first call indexes the live IDs, and every later call of any kind
+        keeps that index up to date. A search costs O(log live) for each gap that it passes. It
+        goes on from the last block of this count and alignment, or the lowest ID freed since.
 
         Examples:
             >>> BankAllocator.for_qpn().alloc_block(4, align=16)
@@ -194,54 +165,63 @@ class BankAllocator:
             ValueError: `count` or `align` is below 1.
         """
         length, step = integer("count", count, 1), integer("align", align, 1)
-        start = self._guard.run(self._blocks.take, length, step)
+        start = (
+            NONE if length > self.size else self._engine.alloc_block(length, min(step, self.size))
+        )
         if start == NONE:
-            raise _refusals.no_block(self._banks, length, step)
+            raise NoSpaceError(
+                f"no block of {length} free IDs starts at a multiple of {step}:"
+                f" {self.available} of {self.size} IDs are free"
+            )
         return range(start, start + length)
 
     def bank_of(self, id: SupportsIndex) -> int:
         """The bank of an ID, live or not. A ValueError if it is out of range."""
-        return self._layout.bank_of(integer("id", id, 0, self.size - 1))
+        return self._engine.layout.bank_of(integer("id", id, 0, self.size - 1))
 
     @property
     def loads(self) -> tuple[int, ...]:
         """The live and reserved IDs in each bank."""
-        return self._guard.run(self._banks.loads)
+        return self._engine.loads()
 
     @property
     def available(self) -> int:
         """How many IDs are free."""
-        return self.size - sum(self.loads)
+        return self._engine.room(None)
+
+    @property
+    def retired(self) -> int:
+        """How many IDs are retired."""
+        return self._engine.count_retired()
 
     @property
     def size(self) -> int:
         """How many IDs there are, reserved ones included."""
-        return self._banks.size
+        return self._engine.size
 
     @property
     def num_banks(self) -> int:
         """How many banks there are."""
-        return self._layout.num_banks
+        return self._engine.layout.num_banks
 
     @property
     def bank_masks(self) -> tuple[int, ...] | None:
         """The mask of each bit of a bank's number, or None where a bank is `id % num_banks`."""
-        return self._layout.masks
+        return self._engine.layout.masks
 
     @property
     def reserved(self) -> int:
         """How many IDs, from 0 up, are never handed out."""
-        return self._banks.reserved
+        return self._engine.reserved
 
     @property
     def reuse(self) -> Reuse:
         """The order in which a bank hands out its IDs."""
-        return self._reuse
+        return "cyclic" if self._engine.cyclic else "lowest"
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as a dict for JSON, which `restore` reads."""
-        live, cursors = self._guard.run(self._banks.contents)
-        return _snapshot.of_banks(self._banks, self._reuse, live, cursors)
+        return snapshots.of_bank_allocator(self._engine)
 
     @staticmethod
     def restore(data: Mapping[str, Any]) -> "BankAllocator":
@@ -250,63 +230,72 @@ class BankAllocator:
         Raises:
             FormatError: the snapshot is damaged, or from a later release.
         """
-        return _snapshot.load(data, "BankAllocator", 2, _from_snapshot)
+        return snapshots.load(data, "BankAllocator", 3, _from_snapshot)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.snapshot(),)
+        subclass = () if type(self) is BankAllocator else (type(self),)
+        return _unpickle, (BankAllocator.snapshot(self), *subclass), self.__getstate__() or None
 
     def __len__(self) -> int:
-        return sum(self.loads) - self.reserved
+        return self._engine.count_live()
 
     def __contains__(self, id: object) -> bool:
-        return self._guard.run(self._banks.is_live, index(cast(SupportsIndex, id)))
+        return self._engine.is_live(index(cast(SupportsIndex, id)))
 
     def __iter__(self) -> Iterator[int]:
         """The live IDs, ascending. One that is freed before its turn is left out."""
-        for id in merge(*[self._walk(bank) for bank in range(self.num_banks)]):
-            if id in self:
-                yield id
+        return filter(self._engine.is_live, merge(*map(self._live_in, range(self.num_banks))))
 
     def __repr__(self) -> str:
         masks = self.bank_masks
         shown = "" if masks is None else f" bank_masks=[{', '.join(map(hex, masks))}]"
+        retired = f", {self.retired} retired" if self.retired else ""
         return (
             f"<BankAllocator size={self.size} num_banks={self.num_banks}{shown}"
-            f" reserved={self.reserved} reuse={self._reuse!r}, {len(self)} live>"
+            f" reserved={self.reserved} reuse={self.reuse!r}, {len(self)} live{retired}>"
         )
 
-    def _checked(self, among: Iterable[SupportsIndex]) -> tuple[int, ...]:
-        banks: tuple[Any, ...] = tuple(among)
-        count = self._layout.num_banks
-        for bank in banks:
-            if type(bank) is not int or not 0 <= bank < count:
-                return _as_banks(banks, count)
+    def _live_in(self, bank: int) -> Iterator[int]:
+        slot = -1
+        while (slot := self._engine.next_live(bank, slot + 1)) != NONE:
+            yield self._engine.layout.id_of(bank, slot)
+
+    def _checked_banks(self, among: Iterable[SupportsIndex]) -> tuple[int, ...]:
+        last = self.num_banks - 1
+        banks = {integer("a bank", bank, 0, last) for bank in among}
         if not banks:
             raise ValueError("among must name at least one bank")
-        return banks
+        return tuple(banks)
 
-    def _walk(self, bank: int) -> Iterator[int]:
-        id = -1
-        while (id := self._guard.run(self._banks.next_live, bank, id + 1)) != NONE:
-            yield id
+    def _no_space(self, wanted: int, among: tuple[int, ...] | None) -> NoSpaceError:
+        room = min(self._engine.room(among), wanted - 1)  # Another thread may have freed some.
+        lack = "no free ID" if room == 0 else f"{wanted} IDs wanted but only {room} free"
+        if among is not None:
+            elsewhere = self.available - room
+            return NoSpaceError(f"{lack} in banks {sorted(among)}: {elsewhere} free elsewhere")
+        retired = self.retired
+        live = self.size - self.reserved - retired - room
+        counts = f"{live} live, {self.reserved} reserved" + f", {retired} retired" * bool(retired)
+        return NoSpaceError(f"{lack} in any bank: {counts}")
 
-    def _check(self) -> None:  # pragma: no mutate block
-        """Assert the invariants."""
-        self._banks._check()
-
-
-def _as_banks(banks: Iterable[SupportsIndex], count: int) -> tuple[int, ...]:
-    return tuple([integer("a bank", bank, 0, count - 1) for bank in banks])
+    def _not_allocated(self, verb: str, id: int, state: str | None = None) -> NotAllocatedError:
+        if not 0 <= id < self.size:
+            state = f"outside 0..{self.size - 1}"
+        elif id < self.reserved:
+            state = "reserved"
+        return NotAllocatedError(f"cannot {verb} ID {id}: it is {state or 'not allocated'}")
 
 
 def _from_snapshot(data: Mapping[str, Any]) -> BankAllocator:
-    allocator = BankAllocator(**_snapshot.arguments(data))
-    _snapshot.set_cursors(allocator._banks, data)
-    for id in _snapshot.numbers(data, "live"):
+    allocator = BankAllocator(**snapshots.arguments(data))
+    snapshots.set_cursors(allocator._engine, data)
+    for id in snapshots.numbers(data, "live"):
         allocator.claim(id)
+    for id in snapshots.numbers(data, "retired") if data["version"] == 3 else ():
+        allocator.retire(allocator.claim(id))
     return allocator
 
 
-def _unpickle(data: Mapping[str, Any]) -> BankAllocator:
+def _unpickle(data: Mapping[str, Any], cls: type[BankAllocator] = BankAllocator) -> BankAllocator:
     """Stored pickles name this function, so it must stay in this module."""
-    return BankAllocator.restore(data)
+    return cls._with_engine(BankAllocator.restore(data)._engine)

@@ -2,63 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from operator import index
-from typing import Any, Final, SupportsIndex, cast, final
+from typing import Any, SupportsIndex, cast
 
-from bankalloc import _snapshot
-from bankalloc._arguments import integer
+from bankalloc._core import Engine, fast_path, snapshots
+from bankalloc._core.arguments import NONE, integer
+from bankalloc._core.layout import Layout
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
-from bankalloc._freeset import NONE, FreeSet
-from bankalloc._guard import Books, Guard
 
-MAX_ID: Final = 2**31 - 1
+MAX_ID = 2**31 - 1
 
 
-@final
-class _Space(Books):
-    """An Ida's books: one free set, and how many of its slots are live."""
-
-    def __init__(self) -> None:
-        self.slots = FreeSet(0, MAX_ID + 1, cyclic=False)
-        self.count = 0
-
-    def take_lowest(self, low: int, high: int) -> int:
-        """Take the lowest free ID in `low..high`, or return NONE."""
-        if low == 0 and high >= MAX_ID:  # The free set keeps this answer at hand.
-            id = self.slots.take_next()
-        else:
-            id = self.slots.next_free(low)
-            if id == NONE or id > high:
-                return NONE
-            self.slots.take(id)
-        self.count += id != NONE
-        return id
-
-    def is_live(self, id: int) -> bool:
-        return self.slots.is_live(id)
-
-    def release(self, id: int) -> bool:
-        freed = self.slots.release(id)
-        self.count -= freed
-        return freed
-
-    def next_live(self, id: int) -> int:
-        return self.slots.next_live(id)
-
-    def live(self) -> list[int]:
-        return self.slots.live()
-
-    def clear(self) -> None:
-        self.slots, self.count = FreeSet(0, MAX_ID + 1, cyclic=False), 0
-
-    def repair(self) -> None:
-        self.count = self.slots.repair()
-
-
-@final
-class Ida:
+class Ida(snapshots.Copyable):
     """Hands out the lowest free ID in a range of `0..2**31-1`. Thread-safe.
 
-    Ranges include both ends. Every call is amortised O(log live).
+    Ranges include both ends. Every call is O(log live).
 
     Examples:
         >>> ida = Ida()
@@ -70,9 +27,9 @@ class Ida:
     """
 
     def __init__(self) -> None:
-        self._space: Final = _Space()
-        self._guard: Final = Guard(self._space)
+        self._engine = Engine(Layout(1), MAX_ID + 1, 0, False)
 
+    @fast_path
     def alloc_range(self, min: SupportsIndex, max: SupportsIndex) -> int:
         """Take the lowest free ID in `min..max`. A `max` past the limit means the limit.
 
@@ -80,11 +37,19 @@ class Ida:
             NoSpaceError: the range is full or empty.
             ValueError: a bound is negative.
         """
-        return self._take(integer("min", min, 0), integer("max", max, 0))
+        low, high = integer("min", min, 0), integer("max", max, 0)
+        id = self._engine.alloc_range(low, MAX_ID if high > MAX_ID else high)
+        if id == NONE:
+            raise NoSpaceError(f"no free ID in {low}..{high}")
+        return id
 
+    @fast_path
     def alloc(self) -> int:
         """Take the lowest free ID."""
-        return self._take(0, MAX_ID)
+        id = self._engine.alloc(None)
+        if id == NONE:
+            raise NoSpaceError(f"no free ID in 0..{MAX_ID}")
+        return id
 
     def alloc_min(self, min: SupportsIndex) -> int:
         """Take the lowest free ID that is at least `min`."""
@@ -94,6 +59,7 @@ class Ida:
         """Take the lowest free ID that is at most `max`."""
         return self.alloc_range(0, max)
 
+    @fast_path
     def free(self, id: SupportsIndex) -> None:
         """Give an ID back. A finalizer or a signal handler may call it.
 
@@ -101,25 +67,25 @@ class Ida:
             NotAllocatedError: the ID is not live. Linux only warns of this.
         """
         number = index(id)
-        if not self._guard.free(number):
+        if not self._engine.free(number):
             raise NotAllocatedError(f"cannot free ID {number}: it is not allocated")
 
     def destroy(self) -> None:
         """Free every ID. The allocator stays usable."""
-        self._guard.run(self._space.clear)
+        self._engine.clear()
 
     def is_empty(self) -> bool:
         """Whether no ID is live."""
-        return self._space.count == 0
+        return self._engine.count_live() == 0
 
     def exists(self, id: SupportsIndex) -> bool:
         """Whether this ID is live."""
-        return self._guard.run(self._space.is_live, index(id))
+        return self._engine.is_live(index(id))
 
     def find_first_range(self, min: SupportsIndex, max: SupportsIndex) -> int | None:
         """The lowest live ID in `min..max`, or None. A negative bound is a ValueError."""
         low, high = integer("min", min, 0), integer("max", max, 0)
-        id = self._guard.run(self._space.next_live, low)
+        id = NONE if low > MAX_ID else self._engine.next_live(0, low)
         return None if id == NONE or id > high else id
 
     def find_first(self) -> int | None:
@@ -128,7 +94,8 @@ class Ida:
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as a dict for JSON, which `restore` reads."""
-        return {"version": 1, "kind": "Ida", "live": sorted(self._guard.run(self._space.live))}
+        live, _, _ = self._engine.contents()
+        return {"version": 1, "kind": "Ida", "live": sorted(live)}
 
     @staticmethod
     def restore(data: Mapping[str, Any]) -> "Ida":
@@ -137,13 +104,14 @@ class Ida:
         Raises:
             FormatError: the snapshot is damaged, or from a later release.
         """
-        return _snapshot.load(data, "Ida", 1, _from_snapshot)
+        return snapshots.load(data, "Ida", 1, _from_snapshot)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.snapshot(),)
+        subclass = () if type(self) is Ida else (type(self),)
+        return _unpickle, (Ida.snapshot(self), *subclass), self.__getstate__() or None
 
     def __len__(self) -> int:
-        return self._space.count
+        return self._engine.count_live()
 
     def __contains__(self, id: object) -> bool:
         return self.exists(cast(SupportsIndex, id))
@@ -156,29 +124,17 @@ class Ida:
             id = self.find_first_range(id + 1, MAX_ID)
 
     def __repr__(self) -> str:
-        return f"<Ida, {self._space.count} live>"
-
-    def _take(self, low: int, high: int) -> int:
-        id = self._guard.run(self._space.take_lowest, low, high)
-        if id == NONE:
-            raise NoSpaceError(f"no free ID in {low}..{high}")
-        return id
-
-    def _check(self) -> None:  # pragma: no mutate block
-        """Assert the invariants."""
-        self._space.slots._check()
-        assert self._space.count == len(self._space.slots.live())
+        return f"<Ida, {self._engine.count_live()} live>"
 
 
 def _from_snapshot(data: Mapping[str, Any]) -> Ida:
     ida = Ida()
-    for id in _snapshot.numbers(data, "live"):
-        if not ida._space.slots.take(integer("id", id, 0, MAX_ID)):
+    for id in snapshots.numbers(data, "live"):
+        if not ida._engine.claim(integer("id", id, 0, MAX_ID)):
             raise InUseError(f"ID {id} is already live")
-        ida._space.count += 1
     return ida
 
 
-def _unpickle(data: Mapping[str, Any]) -> Ida:
+def _unpickle(data: Mapping[str, Any], cls: type[Ida] = Ida) -> Ida:
     """Stored pickles name this function, so it must stay in this module."""
-    return Ida.restore(data)
+    return cls._with_engine(Ida.restore(data)._engine)

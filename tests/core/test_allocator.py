@@ -107,6 +107,9 @@ def test_a_bad_geometry_is_named(arguments, error, message):
         ("free", [-1], NotAllocatedError, "cannot free ID -1: it is outside 0..9"),
         ("free_many", [[5, 6]], NotAllocatedError, "cannot free ID 6: it is not allocated"),
         ("free_many", [[5, 9, 5]], NotAllocatedError, "cannot free ID 5: it is given twice"),
+        ("retire", [3], NotAllocatedError, "cannot retire ID 3: it is not allocated"),
+        ("retire", [0], NotAllocatedError, "cannot retire ID 0: it is reserved"),
+        ("retire", [10], NotAllocatedError, "cannot retire ID 10: it is outside 0..9"),
         ("claim", [5], InUseError, "ID 5 is already live"),
         ("claim", [2], InUseError, "ID 2 is reserved (IDs below 3 are)"),
         ("claim", [10], ValueError, "id must be from 0 to 9, not 10"),
@@ -136,7 +139,7 @@ def test_a_full_allocator_tells_its_state():
 
 @pytest.mark.parametrize("value", [1.0, "1", None])
 @pytest.mark.parametrize(
-    "method", ["free", "claim", "bank_of", "alloc_many", "alloc_block", "__contains__"]
+    "method", ["free", "retire", "claim", "bank_of", "alloc_many", "alloc_block", "__contains__"]
 )
 def test_floats_and_strings_are_not_ids(method, value):
     allocator = BankAllocator(8)
@@ -210,10 +213,33 @@ def test_a_block_starts_just_past_a_live_id_at_a_page_edge(blocker):
     assert allocator.alloc_block(2) == range(blocker + 1, blocker + 3)
 
 
-@pytest.mark.parametrize("gap", [254, 255, 256, 510])
-def test_among_many_banks_loads_that_share_a_tag_are_told_apart(gap):
+@pytest.mark.parametrize("gap", [1, 256])
+def test_one_of_many_banks_is_chosen_until_it_has_caught_up(gap):
     allocator = BankAllocator(10_000, 12)
     allocator.alloc_many(11 * gap, range(11))
     assert {id % 12 for id in allocator.alloc_many(gap)} == {11}
     assert [id % 12 for id in allocator.alloc_many(12)] == list(range(12))
     allocator._check()
+
+
+def test_a_retired_id_is_no_load_and_not_handed_out_until_it_is_freed():
+    allocator = BankAllocator(4, 2)
+    allocator.alloc_many(3)
+    allocator.retire(0)
+    allocator.retire(2)
+    assert (allocator.loads, list(allocator), 0 in allocator) == ((0, 1), [1], False)
+    assert (len(allocator), allocator.retired, allocator.available) == (1, 2, 1)
+    assert repr(allocator).endswith(", 1 live, 2 retired>")
+    assert allocator.alloc() == 3  # Bank 0 is the least loaded, but has no room.
+    with pytest.raises(NoSpaceError, match=r"any bank: 2 live, 0 reserved, 2 retired$"):
+        allocator.alloc()
+    with pytest.raises(InUseError, match=r"^ID 0 is retired$"):
+        allocator.claim(0)
+    with pytest.raises(NotAllocatedError, match=r"^cannot retire ID 0: it is already retired$"):
+        allocator.retire(0)
+    with pytest.raises(NotAllocatedError, match="given twice"):
+        allocator.free_many([0, 1, 0])
+    assert (allocator.loads, allocator.retired) == ((0, 2), 2)
+    allocator.free(2)
+    allocator.free_many([0, 1])
+    assert (allocator.loads, allocator.retired, allocator.alloc()) == ((0, 1), 0, 0)

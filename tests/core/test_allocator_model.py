@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from bankalloc import BankAllocator, BankAllocError, NoSpaceError
-from bankalloc._freeset import PAGE_SIZE
 from bankalloc.testing import ReferenceAllocator
 
+PAGE_SIZE = 1024  # The slots in a leaf of the native engine, or four pages of the Python one.
 REUSE = st.sampled_from(["lowest", "cyclic"])
 COPIES = [
     copy.copy,
@@ -30,10 +30,10 @@ def answer(call, *arguments):
         return type(error)
 
 
-def lowest_block(model, count, align):
+def lowest_block(model, count, align, retired=()):
     run = 0
     for id in range(model.reserved, model.size):
-        run = 0 if id in model else run + 1
+        run = 0 if id in model or id in retired else run + 1
         if run >= count and (id + 1 - count) % align == 0:
             return range(id + 1 - count, id + 1)
     return NoSpaceError
@@ -48,6 +48,7 @@ class Small(RuleBasedStateMachine):
         reserved = data.draw(st.integers(0, min(size, 9)) | st.integers(0, size))
         self.real = BankAllocator(size, banks, reserved=reserved, reuse=reuse)
         self.model = ReferenceAllocator(size, banks, reserved, reuse)
+        self.retired = set()
         self.amongs = st.none() | st.lists(st.integers(0, banks - 1), min_size=1, max_size=3)
         near_edge = st.builds(
             lambda page, off: page * PAGE_SIZE * banks + off,
@@ -62,9 +63,13 @@ class Small(RuleBasedStateMachine):
         among = data.draw(self.amongs)
         assert answer(self.real.alloc, among) == answer(self.model.alloc, among)
 
-    @rule(data=st.data(), method=st.sampled_from(["free", "claim", "__contains__"]))
+    @rule(data=st.data(), method=st.sampled_from(["free", "claim", "retire", "__contains__"]))
     def by_number(self, data, method):
-        id = data.draw(self.ids)
+        id = data.draw(self.ids | st.sampled_from([*self.retired, *list(self.model)[:5], 0]))
+        if method == "retire" and id in self.model:
+            self.retired.add(id)
+        elif method == "free":
+            self.retired.discard(id)
         assert answer(getattr(self.real, method), id) == answer(getattr(self.model, method), id)
 
     @rule(data=st.data(), fill=st.booleans())
@@ -88,7 +93,7 @@ class Small(RuleBasedStateMachine):
     @rule(data=st.data(), align=st.sampled_from([1, 1, 2, 3, 8, 1000]))
     def alloc_block(self, data, align):
         count = data.draw(self.counts)
-        expected = lowest_block(self.model, count, align)
+        expected = lowest_block(self.model, count, align, self.retired)
         assert answer(self.real.alloc_block, count, align) == expected
         for id in () if expected is NoSpaceError else expected:
             self.model.claim(id)
@@ -101,6 +106,7 @@ class Small(RuleBasedStateMachine):
     @invariant()
     def counts_agree(self):
         assert self.real.loads == self.model.loads
+        assert self.real.retired == self.model.retired == len(self.retired)
         assert (len(self.real), self.real.available) == (len(self.model), self.model.available)
 
     def teardown(self):
@@ -133,8 +139,6 @@ def test_churn_near_full_agrees_with_the_model(size, banks, reuse):
         assert new == [model.alloc() for _ in range(count)]
         live += new
         assert answer(real.alloc) is NoSpaceError
-        if count != 1:
-            real._banks.selector._check()
     real._check()
 
 

@@ -1,55 +1,27 @@
-"""The shortcuts that keep the free set small and quick. No result shows them."""
+"""The Python engine's free set, against a plain set."""
 
-from bankalloc._freeset import MAX_HOLES, NONE, PAGE_SIZE, FreeSet
+from itertools import count
+from random import Random
 
-
-def filled(count, cyclic=False):
-    slots = FreeSet(0, count, cyclic)
-    for _ in range(count):
-        slots.take_next()
-    return slots
+from bankalloc._core.arguments import NONE
+from bankalloc._core.freeset import PAGE_SIZE, FreeSet
 
 
-def test_a_search_indexes_full_pages_as_runs_and_a_free_splits_them():
-    slots = filled(5 * PAGE_SIZE)
-    assert slots.next_free(0) == NONE
-    assert list(slots._edges) == [0, 5]
-    slots.release(2 * PAGE_SIZE + 7)
-    assert list(slots._edges) == [0, 2, 3, 5]
-    assert slots.next_free(1) == 2 * PAGE_SIZE + 7
-    assert slots.next_free(2 * PAGE_SIZE + 8) == NONE
-    slots._check()
-
-
-def test_the_list_of_holes_is_bounded():
-    slots = filled(2 * PAGE_SIZE)
-    for slot in range(10, 10 + MAX_HOLES):
-        slots.release(slot)
-    assert (len(slots._holes), slots.cursor) == (MAX_HOLES, 2 * PAGE_SIZE)
-    slots.release(2000)
-    assert (slots._holes, slots.cursor) == ([], 10)
-    slots._check()
-
-
-def test_nothing_is_kept_once_nothing_is_live():
-    slots = filled(3 * PAGE_SIZE)
-    slots.next_live(3 * PAGE_SIZE)
-    for slot in reversed(range(3 * PAGE_SIZE)):
-        slots.release(slot)
-    assert not any([slots._pages, slots._order, slots._full, slots._edges, slots._holes])
-    assert slots.take_next() == 0
-
-
-def test_flags_cross_a_pages_edge_even_where_all_is_live():
-    slots = filled(2 * PAGE_SIZE)
-    assert slots.free_flags(PAGE_SIZE - 2, PAGE_SIZE + 2) == b"0000"
-    slots.release(PAGE_SIZE)
-    assert slots.free_flags(PAGE_SIZE - 2, PAGE_SIZE + 2) == b"0010"
-
-
-def test_a_hole_can_be_in_a_page_that_has_gone():
-    slots = FreeSet(PAGE_SIZE - 1, 2 * PAGE_SIZE, cyclic=False)
-    first, second = slots.take_next(), slots.take_next()
-    slots.release(first)
-    assert list(slots._pages) == [1]
-    assert (slots.take_next(), sorted(slots.live())) == (first, [first, second])
+def test_searches_agree_with_a_plain_set_as_pages_fill_and_empty():
+    random, slots, taken = Random(1), FreeSet(), set()
+    for _ in range(150):
+        start = random.randrange(6 * PAGE_SIZE)
+        run = set(range(start, start + random.choice([1, 5, 2 * PAGE_SIZE])))
+        if random.random() < 0.5:
+            for slot in run - taken:
+                slots.take(slot)
+            taken |= run
+        else:
+            assert {slot for slot in run if slots.release(slot)} == run & taken
+            taken -= run
+        for slot in (0, start, start - start % PAGE_SIZE, random.randrange(9 * PAGE_SIZE)):
+            assert slots.is_taken(slot) == (slot in taken)
+            assert slots.next_free(slot) == next(n for n in count(slot) if n not in taken)
+            assert slots.next_taken(slot) == min((n for n in taken if n >= slot), default=NONE)
+        assert sorted(slots.taken()) == sorted(taken)
+        slots.check()

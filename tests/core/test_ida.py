@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from bankalloc import Ida, NoSpaceError, NotAllocatedError
-from bankalloc._freeset import PAGE_SIZE, FreeSet
-from tests.core.test_allocator_model import COPIES, answer
+from tests.core.test_allocator_model import COPIES, PAGE_SIZE, answer
 from tests.support import DATA, rows_of
 
 LIMIT = 2**31 - 1
@@ -115,9 +114,10 @@ def test_a_refused_call_says_why_and_changes_nothing(method, arguments, error, m
     assert ida.alloc() == 1
 
 
-def test_alloc_refuses_when_every_id_is_live():
-    ida = Ida()
-    ida._space.slots = FreeSet(0, 1, cyclic=False)  # Stands in for 2**31 allocations.
+def test_alloc_refuses_when_every_id_is_live(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("bankalloc._ida.MAX_ID", 0)  # Stands in for 2**31 allocations.
+        ida = Ida()
     ida.alloc()
     with pytest.raises(NoSpaceError, match=r"^no free ID in 0\.\.2147483647$"):
         ida.alloc()

@@ -12,4 +12,4 @@ loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
 print(*sorted(n for n in loaded - sys.stdlib_module_names if not n.startswith("_")))
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["bankalloc", "sortedcontainers"]
+    assert set(done.stdout.split()) - {"cython_runtime"} == {"bankalloc", "sortedcontainers"}

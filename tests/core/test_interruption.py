@@ -12,12 +12,9 @@ from random import Random
 
 import pytest
 
-import bankalloc._freeset
 from bankalloc import BankAllocator, BankAllocError, Ida, NotAllocatedError
-from tests.support import MUTATING
+from tests.support import MUTATING, python_only
 
-COMPILED = not bankalloc._freeset.__file__.endswith(".py")
-line_by_line = pytest.mark.skipif(COMPILED, reason="compiled code cannot be traced")
 with_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
 
 
@@ -26,6 +23,7 @@ def banked(reuse, banks=2, **masks):
     allocator = BankAllocator(2060, banks, reserved=2040, reuse=reuse, **masks)
     allocator.alloc_many(9)
     allocator.free_many(list(allocator)[2:5])
+    allocator.retire(list(allocator)[1])
     return allocator
 
 
@@ -57,6 +55,7 @@ CALLS = {
     "read": lambda a, live: (list(a), a.snapshot()),
     "among": lambda a, live: a.alloc([1]),
     "claim": lambda a, live: a.claim(2059),
+    "retire": lambda a, live: a.retire(live[-1]),
     "alloc_many": lambda a, live: a.alloc_many(4),
     "free_many": lambda a, live: a.free_many(live[-3:]),
     "alloc_block": lambda a, live: a.alloc_block(3),
@@ -121,7 +120,7 @@ def outcomes(maker, call):
     return before, allocator.snapshot()
 
 
-@line_by_line
+@python_only
 @pytest.mark.parametrize(("maker", "call"), CASES)
 def test_a_call_that_is_interrupted_at_any_line_happens_whole_or_not_at_all(maker, call):
     before, after = outcomes(maker, call)
@@ -142,7 +141,7 @@ def test_a_call_that_is_interrupted_at_any_line_happens_whole_or_not_at_all(make
     assert line > 5
 
 
-@line_by_line
+@python_only
 @pytest.mark.parametrize(("maker", "call"), [case for case in CASES if case[1] != "read"])
 def test_a_free_from_inside_any_line_takes_effect_as_the_call_ends(maker, call):
     live = list(MAKERS[maker]())
@@ -164,12 +163,28 @@ def test_a_free_from_inside_any_line_takes_effect_as_the_call_ends(maker, call):
     assert line > 5
 
 
+def inside_a_call(allocator, action):
+    """Run `action` as a finalizer would: in the middle of a call that holds the lock."""
+
+    def profile(frame, event, argument):
+        if event == "return" and frame.f_code.co_name == "is_taken":
+            sys.setprofile(None)
+            action()
+
+    sys.setprofile(profile)
+    try:
+        assert 2**31 - 1 not in allocator
+    finally:
+        sys.setprofile(None)
+
+
+@python_only
 @pytest.mark.parametrize("maker", ["cyclic", "masks", "ida"])
 def test_from_inside_only_free_changes_anything(maker):
     allocator = MAKERS[maker]()
     first, second, *rest = allocator
 
-    def inside():
+    def finalizer():
         allocator.free(first)
         allocator.free(second)
         for wrong in (first, 2):
@@ -178,38 +193,76 @@ def test_from_inside_only_free_changes_anything(maker):
         for call in (allocator.alloc, allocator.snapshot):
             with pytest.raises(RuntimeError, match=r"^this thread is already inside.*free\(\)$"):
                 call()
-        return len(allocator) if maker == "ida" else allocator.size
+        assert len(allocator) == len(rest) + 2
 
-    assert allocator._guard.run(inside) in (6, 2060)
+    inside_a_call(allocator, finalizer)
     assert list(allocator) == rest
     assert_sound(allocator)
 
 
+@python_only
 @pytest.mark.parametrize("maker", ["cyclic", "ida"])
-def test_a_deferred_free_outlives_an_interruption(maker):
+def test_a_queued_free_outlives_an_interruption(maker):
     allocator = MAKERS[maker]()
     first, *rest = allocator
     with pytest.raises(KeyboardInterrupt):
-        allocator._guard.run(lambda: interrupt(allocator.free(first)))
+        inside_a_call(allocator, lambda: interrupt(allocator.free(first)))
     assert len(allocator) == len(rest)
     assert list(allocator) == rest
 
 
-@line_by_line
-@pytest.mark.parametrize("next_call", ["alloc", "free", "read"])
-def test_a_repair_that_is_cut_short_is_finished_by_the_next_call(monkeypatch, next_call):
-    allocator = banked("cyclic")
-    before, after = outcomes("cyclic", next_call)
-    with monkeypatch.context() as patch:
-        patch.setattr(bankalloc._freeset.FreeSet, "take_next", interrupt)
-        patch.setattr(bankalloc._freeset.FreeSet, "repair", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            allocator.alloc_many(3)
-    CALLS[next_call](allocator, before["live"])
-    allocator._check()
-    assert allocator.snapshot() == after
-    assert not allocator._guard.damaged
-    assert_sound(allocator)
+@python_only
+@pytest.mark.parametrize(
+    ("make", "call"),
+    [
+        (Ida, lambda a: a.destroy()),
+        (Ida, lambda a: a.free(0)),
+        (BankAllocator.for_cqn, lambda a: a.free(0)),
+        (BankAllocator.for_cqn, lambda a: a.free_many([0])),
+    ],
+)
+def test_a_queued_free_never_takes_an_id_from_its_next_holder(make, call):
+    """A finalizer frees 0 in a call that frees it too. Another thread gets the lock next."""
+    raced = 0
+    for line in count():
+        allocator, queued, got = make(), [], []
+        allocator.alloc()
+
+        def finalizer(allocator=allocator, queued=queued):
+            with suppress(NotAllocatedError):
+                queued.append(allocator.free(0))
+
+        def on_unlock(frame, event, function, allocator=allocator, queued=queued, got=got):
+            if event == "c_return" and function.__name__ == "release" and queued and not got:
+                thread = threading.Thread(target=lambda: got.append(allocator.alloc()))
+                thread.start()
+                thread.join()
+
+        with suppress(NotAllocatedError), at_lines({line}, finalizer) as reached:
+            sys.setprofile(on_unlock)
+            call(allocator)
+        sys.setprofile(None)
+        if not reached:
+            break
+        assert list(allocator) == got
+        raced += got == [0]
+    assert raced > 3
+
+
+@python_only
+def test_a_repair_that_is_cut_short_at_any_line_is_finished_by_the_next_call():
+    before, _ = outcomes("cyclic", "alloc_many")
+    for line in count():
+        allocator = banked("cyclic")
+        with pytest.raises(KeyboardInterrupt), at_lines({120}, interrupt):
+            allocator.alloc_many(9)
+        with suppress(KeyboardInterrupt), at_lines({line}, interrupt) as reached:
+            next(len(each) for each in [allocator])
+        assert allocator.snapshot() == before
+        allocator._check()
+        if not reached:
+            break
+    assert line > 100
 
 
 @pytest.mark.parametrize("make", [Ida, BankAllocator.for_cqn, BankAllocator.for_qpn])
@@ -246,7 +299,7 @@ def interrupted_after(seconds):
 
 @with_timers
 @pytest.mark.parametrize("make", [Ida, BankAllocator.for_cqn, lambda: BankAllocator.for_qpn(5000)])
-def test_timer_signals_never_spoil_the_books(make):
+def test_timer_signals_never_spoil_the_state(make):
     random = Random(1)
     for _ in range(60):
         allocator = make()
@@ -268,13 +321,14 @@ def test_an_interrupted_batch_leaves_all_or_nothing():
     assert_sound(allocator)
 
 
+@python_only
 @with_timers
 @pytest.mark.parametrize("call", ["alloc", "free", "claim"])
 def test_a_call_can_be_interrupted_while_it_waits(call):
     allocator, inside, done = banked("cyclic"), threading.Event(), threading.Event()
     before = allocator.snapshot()
     holder = threading.Thread(
-        target=allocator._guard.run, args=[lambda: inside.set() or done.wait(10)]
+        target=inside_a_call, args=[allocator, lambda: inside.set() or done.wait(10)]
     )
     holder.start()
     inside.wait(10)

@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from bankalloc import BankAllocator, FormatError, NoSpaceError, NotAllocatedError
-from bankalloc._layout import _masked, layout_for
+from bankalloc._core.layout import _masked, layout_for
 from bankalloc.testing import ReferenceAllocator
 from tests.core.test_allocator_model import answer
 from tests.support import DATA, bank_under
@@ -105,7 +105,7 @@ def test_slots_count_a_banks_ids_in_order(masks, id):
     assume(independent(masks))
     layout = layout_for(2 ** len(masks), masks)
     assert layout.bank_of(id) == bank_under(masks, id)
-    assert layout.id_of(layout.bank_of(id), layout.slot_of(id)) == id
+    assert layout.id_of(*layout.slot_and_bank(id)[::-1]) == id
     for bank in {0, layout.bank_of(id), layout.num_banks - 1}:
         slot = layout.slots_below(id, bank)
         assert layout.id_of(bank, slot) >= id

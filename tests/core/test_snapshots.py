@@ -22,6 +22,17 @@ def test_a_stored_allocator_goes_on_with_the_same_sequence():
         assert qpns.alloc_many(3) == [24, 18, 19]
 
 
+def test_only_a_snapshot_with_retired_ids_has_version_3():
+    stored = json.loads((DATA / "stored" / "allocator-v3.json").read_text())
+    allocator = BankAllocator(64, reserved=3, reuse="cyclic", bank_masks=(9, 18, 36))
+    for id in allocator.alloc_many(3)[1:]:
+        allocator.retire(id)
+    assert allocator.snapshot() == BankAllocator.restore(stored).snapshot() == stored
+    assert unpickled("allocator-v3.pickle").snapshot() == stored
+    allocator.free_many(stored["retired"])
+    assert (allocator.snapshot()["version"], "retired" in allocator.snapshot()) == (2, False)
+
+
 def test_a_stored_ida_goes_on_with_the_same_sequence():
     for ida in (Ida.restore(IDA), unpickled("ida-v1.pickle")):
         assert ida.snapshot() == IDA
@@ -31,8 +42,12 @@ def test_a_stored_ida_goes_on_with_the_same_sequence():
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        ({"version": 3}, "its version is 3, and this release reads up to 2"),
-        ({"version": 0}, "its version is 0, and this release reads up to 2"),
+        ({"version": 4}, "its version is 4, and this release reads up to 3"),
+        ({"version": 0}, "its version is 0, and this release reads up to 3"),
+        ({"version": 3}, "'retired' is missing"),
+        ({"retired": [30]}, "it has retired IDs, which need version 3"),
+        ({"version": 3, "live": [9], "retired": [9]}, "ID 9 is already live"),
+        ({"version": 3, "retired": [30, 30]}, "ID 30 is retired"),
         ({"version": 2}, "'bank_masks' is missing"),
         ({"version": True}, "version must be an integer"),
         ({"kind": "Ida"}, "its kind is 'Ida'"),

@@ -1,3 +1,4 @@
+import copy
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
@@ -15,7 +16,7 @@ def _switch_threads_often():
     sys.setswitchinterval(before)
 
 
-@pytest.mark.parametrize("make", [Ida, BankAllocator.for_cqn, lambda: BankAllocator.for_qpn(4096)])
+@pytest.mark.parametrize("make", [Ida, BankAllocator.for_cqn, lambda: BankAllocator.for_qpn(8192)])
 def test_eight_threads_never_get_the_same_id(make):
     allocator, holders, barrier = make(), {}, Barrier(8)
 
@@ -26,6 +27,11 @@ def test_eight_threads_never_get_the_same_id(make):
             ids = [allocator.alloc() for _ in range(4)]
             if isinstance(allocator, BankAllocator):
                 ids += [*allocator.alloc_many(2), *allocator.alloc_block(1)]
+                allocator.retire(ids[0])
+                allocator.free_many([allocator.alloc([0, 1]) for _ in range(2)])
+            if len(kept) % 50 == 0:
+                copy.copy(allocator)._check()
+                assert set(kept) <= set(allocator.snapshot()["live"])
             for id in ids:
                 assert holders.setdefault(id, me) == me
             kept.append(ids.pop())

@@ -2,7 +2,7 @@
 
 from typing import SupportsIndex
 
-from bankalloc._arguments import integer
+from bankalloc._core.arguments import integer
 
 SPECIAL_QPNS = {"SMI": 0, "GSI": 1}
 MAX_PORT = 255

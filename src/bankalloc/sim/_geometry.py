@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bankalloc._arguments import integer
-from bankalloc._defaults import CQ_BANKS, QP_BANKS
-from bankalloc._layout import Layout, layout_for
+from bankalloc._core.arguments import CQ_BANKS, QP_BANKS, integer
+from bankalloc._core.layout import Layout, layout_for
 from bankalloc._stored import value
 
 MAX_COUNT = 2**24  # A QPN has 24 bits on the wire.

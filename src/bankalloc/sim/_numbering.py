@@ -4,9 +4,9 @@
 caller on lifetimes.
 """
 
-from bankalloc._arguments import integer
+from bankalloc._core.arguments import integer
+from bankalloc._core.layout import Layout
 from bankalloc._errors import InUseError
-from bankalloc._layout import Layout
 from bankalloc.sim._geometry import Geometry, cq_layout, qp_layout
 from bankalloc.sim._objects import Context, Cq, QpRequest, make_context, make_cq
 from bankalloc.sim._strategies import Strategy

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from bankalloc import BankAllocWarning, _specs
-from bankalloc._arguments import integer
+from bankalloc._core.arguments import integer
 from bankalloc.sim import Geometry
 from bankalloc.sim.internal import OPTIMUM, factory_for, name_of, runnable_on
 from bankalloc.study._run import Run, StrategySpec

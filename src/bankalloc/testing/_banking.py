@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from operator import index
 
-from bankalloc._defaults import Implied
+from bankalloc._core.arguments import DefaultCount
 
 _BITS = 33
 
@@ -61,7 +61,7 @@ def banking_for(num_banks: int, masks: Iterable[int] | None) -> ByRemainder:
     if masks is None:
         return ByRemainder(index(num_banks))
     banking = _by_masks(tuple(map(index, masks)))
-    if num_banks != banking.num_banks and not isinstance(num_banks, Implied):
+    if num_banks != banking.num_banks and not isinstance(num_banks, DefaultCount):
         raise ValueError(f"bank_masks gives {banking.num_banks} banks, not {num_banks}")
     return banking
 

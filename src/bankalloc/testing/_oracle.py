@@ -41,7 +41,7 @@ class Oracle(ReferenceAllocator):
     def room(self, among: list[int] | None) -> int:
         if among is None:
             return self.available
-        return sum(self._sizes[bank] - self._loads[bank] for bank in self._with_room(among))
+        return sum(self._room[bank] for bank in self._with_room(among))
 
     def nth_live(self, pick: int) -> int:
         return self._in_order[pick % len(self)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from operator import index
 from typing import IO, Any, Literal
 
-from bankalloc._defaults import Reuse
+from bankalloc._core.arguments import Reuse
 from bankalloc.testing._watchdog import Watchdog
 
 

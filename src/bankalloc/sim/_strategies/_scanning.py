@@ -9,7 +9,7 @@ from typing import Any
 from sortedcontainers import SortedList
 
 from bankalloc import Ida, NoSpaceError
-from bankalloc._layout import Layout, layout_for
+from bankalloc._core.layout import Layout, layout_for
 from bankalloc._stored import blank
 from bankalloc.sim._geometry import Geometry, cq_layout, qp_layout
 from bankalloc.sim._objects import QpRequest
@@ -46,8 +46,8 @@ class _Scan:
         return id
 
     def free(self, id: int) -> None:
-        bank = self._layout.bank_of(id)
-        self._slots[bank].free(self._layout.slot_of(id))
+        slot, bank = self._layout.slot_and_bank(id)
+        self._slots[bank].free(slot)
         self._live.remove(id)
         self._loads[bank] -= 1
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from random import Random
 from typing import Any, ClassVar
 
-from bankalloc._arguments import integer
+from bankalloc._core.arguments import integer
 from bankalloc._trace import BEGINS, ENDS, MAX_EVENTS, Event, Kind
 from bankalloc.sim import Geometry
 

@@ -1,7 +1,19 @@
-"""Checks on integer arguments."""
+"""The types, defaults and checks that the allocators' arguments share."""
 
 from operator import index
-from typing import SupportsIndex
+from typing import Literal, SupportsIndex
+
+Reuse = Literal["lowest", "cyclic"]
+
+NONE = -1  # What an engine returns in place of an ID, a slot or a bank when there is none.
+
+
+class DefaultCount(int):
+    """A bank count that the caller did not give, so bank masks may imply another."""
+
+
+QP_BANKS = DefaultCount(8)
+CQ_BANKS = DefaultCount(4)
 
 
 def integer(name: str, value: SupportsIndex, low: int, high: int | None = None) -> int:
