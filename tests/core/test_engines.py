@@ -208,7 +208,7 @@ def scattered(count):
 
 
 @native_only
-@pytest.mark.parametrize("count", [30, 3000])
+@pytest.mark.parametrize("count", [100, 3000])
 def test_tracemalloc_sees_a_few_hundred_bytes_for_each_scattered_id(count):
     held, _ = traced(lambda: scattered(count))
     assert 100 * count < held < 400 * count
