@@ -1,5 +1,6 @@
 """Hand out RDMA queue numbers so that an adapter's cache banks stay evenly loaded."""
 
+from bankalloc import _stored  # noqa: F401 - it lets old pickles find modules that have moved.
 from bankalloc._allocator import BankAllocator
 from bankalloc._core import ENGINE
 from bankalloc._errors import (

@@ -94,7 +94,7 @@ def test_closed_streams_give_one_line_or_do_no_harm():
 
 
 def test_out_of_memory_says_what_to_try(run, monkeypatch):
-    monkeypatch.setattr("bankalloc.study.internal.execute", Mock(side_effect=MemoryError))
+    monkeypatch.setattr("bankalloc.cli._compare.execute", Mock(side_effect=MemoryError))
     assert "error: out of memory: try" in run("compare").err
 
 

@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
-from bankalloc._specs import sweep
 from bankalloc.sim import Adaptive, Banked, Device, Geometry
+from bankalloc.sim._specs import sweep
 
 
 class Takes(Banked):

@@ -4,7 +4,7 @@ import pytest
 
 from bankalloc.sim import STRATEGIES, Banked, Event, Geometry
 from bankalloc.study import WORKLOADS, Result, compare
-from bankalloc.study._history import MAX_HISTORY
+from bankalloc.study._metrics import MAX_HISTORY
 from tests.support import BUNDLED
 
 # Under `ida` the CQs are 0 and 1, and the QPs 8, 9, 10, then 8 again.

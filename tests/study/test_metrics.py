@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bankalloc import BankAllocWarning
 from bankalloc.sim import STRATEGIES, Banked, Event, Geometry
-from bankalloc.study import _run, compare, explain
+from bankalloc.study import compare, explain
 from tests.study import oracle
 
 CASES = given(
@@ -25,7 +25,7 @@ CASES = given(
 @pytest.fixture(autouse=True, scope="module")
 def _in_several_batches():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_run, "_BATCH", 7)
+        patch.setattr("bankalloc.study._compare._BATCH_SIZE", 7)
         yield
 
 

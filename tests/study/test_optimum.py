@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 
 from bankalloc.sim import Event, Geometry, HnsAffinity
-from bankalloc.study import compare, explain
-from bankalloc.study._optimum import _search
+from bankalloc.study import _optimum, compare, explain
 from bankalloc.testing import traces
 
 
@@ -41,7 +40,7 @@ def brute_force(events, weight, cqs=5):
 
 @pytest.mark.parametrize("weight", ["events", "time"])
 def test_the_search_is_within_1_percent_of_brute_force_nine_times_in_ten(monkeypatch, weight):
-    monkeypatch.setattr(_search, "_TRIES_A_GROUP", 100)  # Too few to try every placement.
+    monkeypatch.setattr(_optimum, "_TRIES_PER_GROUP", 100)  # Too few to try every placement.
     close = 0
     for seed in range(10):
         events = small_trace(seed)
@@ -77,6 +76,6 @@ def test_what_it_cannot_do_is_refused(monkeypatch):
         compare(["nvme"], ["optimum"], Geometry(qp_banks=4))
     with pytest.raises(ValueError, match="it has no options"):
         compare(["nvme"], ["optimum:tries=3"])
-    monkeypatch.setattr(_search, "MOST_EVENTS", 307)
+    monkeypatch.setattr(_optimum, "MAX_OPTIMUM_EVENTS", 307)
     with pytest.raises(ValueError, match=r"nvme is too long for optimum.*307 events"):
         compare(["nvme"], ["optimum"])

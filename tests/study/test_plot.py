@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from bankalloc.sim import Geometry
 from bankalloc.study import compare, plot
-from bankalloc.study._plot._figure import draw
+from bankalloc.study._figures import draw
 from tests.study.test_compare import WORKED
 
 

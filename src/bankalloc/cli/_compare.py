@@ -15,8 +15,11 @@ from bankalloc.cli._pool import pool
 from bankalloc.cli._scoreboard import grids
 from bankalloc.cli._terminal import print_csv, progress
 from bankalloc.sim import STRATEGIES, Geometry
-from bankalloc.sim.internal import runnable_on
-from bankalloc.study import internal
+from bankalloc.sim._strategies import runnable_on
+from bankalloc.study._compare import DEFAULT_STRATEGIES, execute, plan
+from bankalloc.study._metrics import COLUMNS
+from bankalloc.study._plots import check_target
+from bankalloc.study._summary import check_baseline
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
 
@@ -48,7 +51,7 @@ def compare(
         Option(
             metavar="S",
             help=f"all, {opt.STRATEGY_HELP}; commas sweep; repeatable."
-            f" Default: {', '.join(internal.DEFAULT_STRATEGIES)}.",
+            f" Default: {', '.join(DEFAULT_STRATEGIES)}.",
         ),
     ] = None,
     weight: opt.Weight = opt.Weigh.events,
@@ -71,8 +74,8 @@ def compare(
 ) -> None:
     """Compare strategies: balance, reuse, affinity and failures."""
     if plot:
-        internal.check_target(plot)
-    runs = internal.plan(
+        check_target(plot)
+    runs = plan(
         _workloads(traces or [], workload or [], device) or None,
         _strategies(strategy or [], geometry) or None,
         geometry,
@@ -82,11 +85,11 @@ def compare(
         time=time,
         history=plot is not None,
     )
-    internal.check_baseline(baseline, runs[0].strategies)
+    check_baseline(baseline, runs[0].strategies)
     total = sum(len(run.strategies) for run in runs)
     with pool(min(jobs, total)) as executor, progress() as update:
-        results = internal.execute(
-            runs, executor, lambda label, events, done: update(label, events, (done, total))
+        results = execute(
+            runs, executor, lambda done, label, events: update(label, events, (done, total))
         )
     try:
         _print(results, format, time, summary=bool(seeds or baseline), baseline=baseline)
@@ -116,7 +119,7 @@ def _strategies(specs: list[str], geometry: Geometry) -> list[str]:
 def _print(
     results: list[study.Result], format: Format, time: bool, summary: bool, baseline: str | None
 ) -> None:
-    keys = [key for key in internal.COLUMNS if time or key != "ns_per_event"]
+    keys = [key for key in COLUMNS if time or key != "ns_per_event"]
     if format is Format.csv:
         print_csv(keys, ([getattr(result, key) for key in keys] for result in results))
     elif format is Format.json:

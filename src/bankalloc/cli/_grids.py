@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from bankalloc._output import printable, shortened
 from bankalloc.cli._terminal import WIDTH, pad
+from bankalloc.formats._output import printable, shortened
 
 # What Markdown would act on. An underscore inside a word is safe.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")

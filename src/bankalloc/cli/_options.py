@@ -10,10 +10,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from bankalloc import _specs
-from bankalloc.sim import STRATEGIES, Geometry
+from bankalloc.sim import STRATEGIES, Geometry, _specs
 from bankalloc.study import WORKLOADS
-from bankalloc.study.internal import TraceFile, is_built_in
+from bankalloc.study._workloads import TraceFile, is_built_in
 
 
 class Weigh(StrEnum):

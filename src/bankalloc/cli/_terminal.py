@@ -10,7 +10,7 @@ from typing import Protocol
 
 from rich.cells import cell_len
 
-from bankalloc._output import defuse, printable, shortened
+from bankalloc.formats._output import defuse, printable, shortened
 
 WIDTH = 80
 _PATIENCE = 0.5  # Seconds before progress is shown.

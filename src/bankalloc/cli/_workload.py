@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument
 
-from bankalloc import _specs
 from bankalloc.cli import _options as opt
 from bankalloc.cli._messages import tell
-from bankalloc.formats.internal import warn, write_rows
-from bankalloc.sim import Geometry
+from bankalloc.formats._csv_writer import write_rows
+from bankalloc.formats._source import warn
+from bankalloc.sim import Geometry, _specs
 from bankalloc.study import WORKLOADS
-from bankalloc.study.internal import options_of, resolve
+from bankalloc.study._workloads import resolve, workload_options
 
 
 @opt.with_geometry
@@ -42,7 +42,7 @@ def workload(
 def _print_list(geometry: Geometry) -> None:
     for name, about in WORKLOADS.items():
         print(f"{name:<17}{about}")
-        if options := options_of(name):
+        if options := workload_options(name):
             print(f"{'':<17}{_specs.label(name, options)}")
         if (needed := resolve(name).device(geometry)) != geometry:
             print(f"{'':<17}as a file, it needs --num-qps {needed.num_qps}")

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import IO
 
-from bankalloc._output import defuse, replacing
-from bankalloc._trace import MAX_EVENTS, Event, op_named, qp_arguments
 from bankalloc.formats._csv import parse_row
-from bankalloc.formats._header import COLUMNS
+from bankalloc.formats._header import CSV_COLUMNS
 from bankalloc.formats._lines import MAX_LINE
+from bankalloc.formats._output import defuse, replacing
+from bankalloc.sim._trace import MAX_EVENTS, Event, op_named, qp_arguments
 
 _UNREADABLE = re.compile("[\0\r\ufeff\ud800-\udfff]")
 
@@ -35,7 +35,7 @@ def write_trace(events: Iterable[Event], path: str | os.PathLike[str]) -> None:
 
 def write_rows(events: Iterable[Event], text: IO[str]) -> None:
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
+    writer.writerow(CSV_COLUMNS)
     for count, event in enumerate(events, 1):
         try:
             if count > MAX_EVENTS:
@@ -49,13 +49,15 @@ def write_rows(events: Iterable[Event], text: IO[str]) -> None:
 def _checked_row(event: Event) -> list[str]:
     op = op_named(event.op)
     values = {"op": op.name, "name": event.name, "pid": event.pid, "comm": event.comm or None}
-    values |= {field: getattr(event, field) for field, _ in op.parents}
+    values |= {field: getattr(event, field) for field in op.references}
     if op.begins and op.kind == "qp":
         type, sges, port = qp_arguments(event.type, event.max_send_sge, event.port)
         values |= {"type": type, "max_send_sge": sges, "port": port}
         event = replace(event, type=type) if type != event.type else event
-    row = ["" if (each := values.get(column)) is None else defuse(str(each)) for column in COLUMNS]
-    row[COLUMNS.index("time")] = "" if event.time is None else str(event.time)
+    row = [
+        "" if (each := values.get(column)) is None else defuse(str(each)) for column in CSV_COLUMNS
+    ]
+    row[CSV_COLUMNS.index("time")] = "" if event.time is None else str(event.time)
 
     text = ",".join(row)
     if _UNREADABLE.search(text):
@@ -63,7 +65,7 @@ def _checked_row(event: Event) -> list[str]:
     if len(text) > MAX_LINE // 8 and _written_size(row) > MAX_LINE:
         raise ValueError("its line is longer than the limit of 64 KiB")
     back = parse_row(op, [cell.strip() for cell in row], "")
-    for column in COLUMNS:
+    for column in CSV_COLUMNS:
         given, read = getattr(event, column), getattr(back, column)
         if given != read and (column, given) != ("comm", ""):
             raise ValueError(f"the {column} of this {op.name}, {given!r}, would become {read!r}")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from bankalloc._trace import OPS
+from bankalloc.sim._trace import OPS
 
 CORE_COLUMNS = ("op", "name", "ctx", "type", "send_cq", "recv_cq", "max_send_sge", "port")
-COLUMNS = (*CORE_COLUMNS, "time", "pid", "comm")
+CSV_COLUMNS = (*CORE_COLUMNS, "time", "pid", "comm")
 DELIMITERS = ",;\t"
 
 # Other names that people give the optional columns, as `column_key` spells them.
@@ -60,7 +60,7 @@ def find_header(line: str) -> Header | None:
 
 def near_misses(header: Header) -> Iterator[str]:
     """A remark on each ignored column that looks like one which the header lacks."""
-    known = [column_key(column) for column in COLUMNS]
+    known = [column_key(column) for column in CSV_COLUMNS]
     for cell, key in zip(header.cells, header.keys, strict=True):
         missing = (column for column in _ALIASES if column_key(column) not in header.keys)
         meant = [column for column in missing if key not in known and _resembles(key, column)]

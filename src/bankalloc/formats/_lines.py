@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from bankalloc import FormatError
-from bankalloc._trace import MAX_EVENTS
 from bankalloc.formats._source import Input
+from bankalloc.sim._trace import MAX_EVENTS
 
 MAX_LINE = 64 * 1024
 LINES_PER_EVENT = 4  # Room for blank lines, but an end to a file of nothing else.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from bankalloc import FormatError
 from bankalloc._stored import value
-from bankalloc._trace import SPECIAL_QPNS
 from bankalloc.formats._fields import Fields
 from bankalloc.formats._source import Source, open_input, warn
+from bankalloc.sim._trace import SPECIAL_QPNS
 
 MAX_BYTES = 512 * 2**20
 COMMAND = "`rdma resource show qp`"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from bankalloc._trace import ENDS
 from bankalloc.sim import Context, Device, Outcome, Qp
+from bankalloc.sim._trace import ENDS
 
 # Above any pid that Linux gives out, so that a script which signals owners hits nobody.
 FIRST_PID = 2**22 + 1

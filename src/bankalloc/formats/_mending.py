@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bankalloc import FormatError
-from bankalloc._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Kind, Op, make_event
+from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Kind, Op
 
 # enum ib_qp_type. From 255 up, the types are drivers' own.
 _TYPES = {0: "SMI", 1: "GSI", 2: "RC", 3: "UC", 4: "UD", 5: "RAW_IPV6", 6: "RAW_ETHERTYPE"}
@@ -13,7 +13,6 @@ _TYPES |= {8: "RAW_PACKET", 9: "XRC_INI", 10: "XRC_TGT", 255: "DRIVER"}
 
 _PREFIX = {"ctx": "c", "cq": "cq", "qp": "qp"}
 _NONE = -1
-_NO_QP = "RC", None, None, 1, 1  # The defaults of the fields from `type` to `port`.
 
 
 @dataclass(slots=True)
@@ -98,7 +97,7 @@ class Mender:
     def _create(self, kind: Kind, number: int, ctxn: int = _NONE, *of_qp: int) -> None:
         ctx = self._used("ctx", ctxn, None)
         if kind == "ctx":
-            self._begin(kind, number, (None,), owner=(self._record.pid, self._record.comm))
+            self._begin(kind, number, (None,), pid=self._record.pid, comm=self._record.comm)
         elif kind == "cq":
             self._begin(kind, number, (ctx,))
         else:
@@ -107,8 +106,10 @@ class Mender:
                 raise FormatError(f"{self._record.origin}: unknown QP type {code}")
             send, recv = self._used("cq", send_cqn, ctx), self._used("cq", recv_cqn, ctx)
             port = max(number >> 24, 1) if type in SPECIAL_QPNS else 1
-            cqs = send and send.name, recv and recv.name
-            self._begin(kind, number, (ctx, send, recv), (type, *cqs, sges, port))
+            cqs = {"send_cq": send and send.name, "recv_cq": recv and recv.name}
+            self._begin(
+                kind, number, (ctx, send, recv), type=type, max_send_sge=sges, port=port, **cqs
+            )
 
     def _used(self, kind: Kind, number: int, ctx: _Object | None) -> _Object | None:
         """A context or CQ that is being used. It is made live, and with the right owner."""
@@ -127,8 +128,7 @@ class Mender:
         kind: Kind,
         number: int,
         parents: tuple[_Object | None, ...],
-        of_qp: tuple[Any, ...] = _NO_QP,
-        owner: tuple[int | None, str | None] = (None, None),
+        **fields: Any,
     ) -> _Object:
         self._serial[kind] += 1
         name, record = f"{_PREFIX[kind]}{self._serial[kind]}", self._record
@@ -136,7 +136,7 @@ class Mender:
         for parent in filter(None, parents):
             parent.holds[new] = None
         ctx = parents[0].name if parents[0] else None
-        event = make_event(BEGINS[kind], name, ctx, *of_qp, record.origin, record.time, *owner)
+        event = Event(BEGINS[kind], name, ctx, origin=record.origin, time=record.time, **fields)
         self._events.append(event)
         return new
 
@@ -150,5 +150,5 @@ class Mender:
         del self._live[old.kind][old.number]
         for parent in filter(None, old.parents):
             parent.holds.pop(old, None)
-        when = self._record.origin, self._record.time
-        self._events.append(make_event(ENDS[old.kind], old.name, None, *_NO_QP, *when, None, None))
+        origin, time = self._record.origin, self._record.time
+        self._events.append(Event(ENDS[old.kind], old.name, origin=origin, time=time))

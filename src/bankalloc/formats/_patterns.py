@@ -17,7 +17,7 @@ may stand for a space or for nothing.
 
 import re
 
-from bankalloc._trace import QP_TYPES
+from bankalloc.sim._trace import QP_TYPES
 
 
 def _wrapped(*words: str) -> str:

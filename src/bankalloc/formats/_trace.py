@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from bankalloc import FormatError
-from bankalloc._trace import Event
 from bankalloc.formats._csv import Table
 from bankalloc.formats._csv_writer import write_trace as write_trace  # Version 1 pickles look here.
 from bankalloc.formats._header import Header, find_header, is_comment
 from bankalloc.formats._lines import check_limits, lines_of
 from bankalloc.formats._recording import read_recording, starts_recording
 from bankalloc.formats._source import Input, Source, Warn, open_input, warn
+from bankalloc.sim._trace import Event
 
 MAX_TITLE_LINES = 1000
 

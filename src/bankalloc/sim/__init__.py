@@ -1,28 +1,16 @@
 """A driver simulator: contexts, CQs and QPs, numbered by a strategy."""
 
-from bankalloc._stored import alias_moved_modules as _alias_moved_modules
-from bankalloc._trace import Event
 from bankalloc.sim._device import Device
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._hooks import Hooks
 from bankalloc.sim._objects import Context, Cq, Qp, QpRequest
-from bankalloc.sim._outcome import Outcome
-from bankalloc.sim._replay import replay
-from bankalloc.sim._strategies import (
-    STRATEGIES,
-    Adaptive,
-    Banked,
-    BitmapScan,
-    Cyclic,
-    HnsAffinity,
-    HnsContext,
-    HnsLimitBank,
-    Paired,
-    SharedIda,
-    SingleIda,
-    Strategy,
-    StrategyClass,
-)
+from bankalloc.sim._replay import Outcome, replay
+from bankalloc.sim._strategies import STRATEGIES
+from bankalloc.sim._strategies._adaptive import Adaptive, Paired
+from bankalloc.sim._strategies._base import Cyclic, SingleIda, Strategy, StrategyClass
+from bankalloc.sim._strategies._hns import Banked, HnsAffinity, HnsContext, HnsLimitBank
+from bankalloc.sim._strategies._scanning import BitmapScan, SharedIda
+from bankalloc.sim._trace import Event
 
 __all__ = [
     "STRATEGIES",
@@ -49,5 +37,3 @@ __all__ = [
     "StrategyClass",
     "replay",
 ]
-
-_alias_moved_modules(__name__)

@@ -1,4 +1,4 @@
-"""The shape of a device's two number spaces."""
+"""The size and banks of a device's two number spaces, and how hns pairs those banks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,11 @@ from bankalloc._core.layout import Layout, layout_for
 from bankalloc._stored import value
 
 MAX_COUNT = 2**24  # A QPN has 24 bits on the wire.
+
+# On hns, each CQ bank shares its cache with two QP banks. A QP has affinity if it is in one of
+# the two that belong to its CQ's bank.
+QP_BANKS_BESIDE = ((0, 1), (2, 3), (4, 5), (6, 7))  # By CQ bank.
+CQ_BANK_BESIDE = tuple(cq for cq, pair in enumerate(QP_BANKS_BESIDE) for _ in pair)  # By QP bank.
 
 
 @value("sim")
@@ -53,4 +58,18 @@ def cq_layout(geometry: Geometry) -> Layout:
 
 def has_bank_pairs(geometry: Geometry) -> bool:
     """Whether each CQ bank has its pair of QP banks, as on hns."""
-    return (geometry.qp_banks, geometry.cq_banks) == (8, 4)
+    return (geometry.qp_banks, geometry.cq_banks) == (len(CQ_BANK_BESIDE), len(QP_BANKS_BESIDE))
+
+
+def require_bank_pairs(geometry: Geometry, strategy: str) -> None:
+    if not has_bank_pairs(geometry):
+        raise ValueError(
+            f"{strategy} needs 8 QP banks and 4 CQ banks,"
+            f" not {geometry.qp_banks} and {geometry.cq_banks}"
+        )
+
+
+def geometry_or_default(geometry: Geometry | None) -> Geometry:
+    if geometry is not None and not isinstance(geometry, Geometry):
+        raise TypeError(f"geometry must be a Geometry, not {geometry!r}")
+    return geometry or Geometry()

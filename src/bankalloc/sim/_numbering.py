@@ -1,40 +1,71 @@
-"""The numbering engine: ask a strategy, check its answer, and keep the banks' loads.
+"""The numbering engine: ask a strategy for a number, check its answer, and count the loads.
 
-`Device` and `Player` both number through it, so they cannot drift apart. It trusts its
-caller on lifetimes.
+`Device` and `compare` both get their numbers here, so they cannot drift apart. It does not check
+lifetimes: its callers have done that.
 """
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
 
 from bankalloc._core.arguments import integer
 from bankalloc._core.layout import Layout
 from bankalloc._errors import InUseError
 from bankalloc.sim._geometry import Geometry, cq_layout, qp_layout
-from bankalloc.sim._objects import Context, Cq, QpRequest, make_context, make_cq
-from bankalloc.sim._strategies import Strategy
+from bankalloc.sim._objects import Context, Cq, QpRequest
+from bankalloc.sim._strategies._base import Strategy
+
+
+class Tally:
+    """Counts that go up and down by one, with the largest always at hand."""
+
+    def __init__(self, counts: Any) -> None:
+        self.counts = counts  # A list of zeros, or a defaultdict.
+        self.total = self.largest = 0
+        self.at_least: defaultdict[int, int] = defaultdict(int)  # How many counts are n or more.
+
+    def add(self, key: Hashable) -> None:
+        count = self.counts[key] = self.counts[key] + 1
+        self.at_least[count] += 1
+        self.total += 1
+        if count > self.largest:
+            self.largest = count
+
+    def remove(self, key: Hashable) -> None:
+        count = self.counts[key]
+        self.counts[key] = count - 1
+        self.at_least[count] -= 1
+        self.total -= 1
+        if not self.at_least[count]:
+            self.largest = count - 1
 
 
 class Numbers:
-    """The live numbers of one kind."""
+    """A device's live QPNs, or its live CQNs."""
 
-    def __init__(self, source: str, layout: Layout, reserved: int, size: int) -> None:
+    def __init__(self, what: str, layout: Layout, reserved: int, size: int) -> None:
         self.layout = layout
-        self.loads = [0] * layout.num_banks
-        self.banks: dict[int, int] = {}  # By number.
-        self._source, self._reserved, self._size = source, reserved, size
+        self.loads = Tally([0] * layout.num_banks)
+        self.bank_of: dict[int, int] = {}
+        self._what, self._reserved, self._size = what, reserved, size
 
     def add(self, number: int) -> int:
-        """Note a strategy's number, and return it as a plain int. It has `claim`'s errors."""
+        """Make a strategy's number live, and return it as a plain int. Raises as `claim` does."""
         if type(number) is not int or not 0 <= number < self._size:
-            number = integer(self._source, number, 0, self._size - 1)
-        if number < self._reserved or number in self.banks:
+            number = integer(self._what, number, 0, self._size - 1)
+        if number < self._reserved or number in self.bank_of:
             state = "reserved" if number < self._reserved else "already live"
-            raise InUseError(f"{self._source}, {number}, is {state}")
-        bank = self.banks[number] = self.layout.bank_of(number)
-        self.loads[bank] += 1
+            raise InUseError(f"{self._what}, {number}, is {state}")
+        bank = self.bank_of[number] = self.layout.bank_of(number)
+        self.loads.add(bank)
         return number
+
+    def remove(self, number: int) -> None:
+        self.loads.remove(self.bank_of.pop(number))
 
 
 class Numbering:
-    """A strategy at work on a geometry. Each create passes on its NoSpaceError."""
+    """A strategy at work on a geometry. Each create passes on the strategy's NoSpaceError."""
 
     def __init__(self, strategy: Strategy, name: str, geometry: Geometry) -> None:
         self.strategy, self.name, self.geometry = strategy, name, geometry
@@ -44,7 +75,7 @@ class Numbering:
         self.contexts_opened = 0
 
     def open_context(self, pid: int | None, comm: str | None) -> Context:
-        ctx = make_context(self.contexts_opened, pid, comm)
+        ctx = Context(self.contexts_opened, pid=pid, comm=comm)
         self.strategy.open_context(ctx)
         self.contexts_opened += 1
         return ctx
@@ -54,19 +85,16 @@ class Numbering:
 
     def create_cq(self, ctx: Context | None) -> Cq:
         cqn = self.cqns.add(self.strategy.alloc_cqn(ctx))
-        return make_cq(cqn, self.cqns.banks[cqn], ctx)
+        return Cq(cqn, self.cqns.bank_of[cqn], ctx)
 
     def destroy_cq(self, cq: Cq) -> None:
         self.strategy.free_cqn(cq.cqn)
-        self.cqns.loads[self.cqns.banks.pop(cq.cqn)] -= 1
+        self.cqns.remove(cq.cqn)
 
     def take_qpn(self, request: QpRequest) -> int:
         """A number for a QP that is neither GSI nor SMI."""
         return self.qpns.add(self.strategy.alloc_qpn(request))
 
-    def free_qpn(self, qpn: int) -> int:
-        """Give a number back, and return its bank."""
+    def free_qpn(self, qpn: int) -> None:
         self.strategy.free_qpn(qpn)
-        bank = self.qpns.banks.pop(qpn)
-        self.qpns.loads[bank] -= 1
-        return bank
+        self.qpns.remove(qpn)

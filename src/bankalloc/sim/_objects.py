@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from bankalloc._frozen import maker
 from bankalloc._stored import value
-from bankalloc._trace import SPECIAL_QPNS
+from bankalloc.sim._trace import SPECIAL_QPNS
 
 
 @value("sim")
@@ -61,6 +60,3 @@ class Qp:
     def special(self) -> bool:
         """Whether this is a GSI or SMI QP, which has a fixed number and adds no load."""
         return self.type in SPECIAL_QPNS
-
-
-make_context, make_cq, make_request = maker(Context), maker(Cq), maker(QpRequest)

@@ -3,7 +3,7 @@
 from bankalloc.study._compare import compare
 from bankalloc.study._explain import ContextShare, CqShare, Explanation, WorstSample, explain
 from bankalloc.study._metrics import Result
-from bankalloc.study._plot import plot
+from bankalloc.study._plots import plot
 from bankalloc.study._summary import Summary, summarize
 from bankalloc.study._workloads import WORKLOADS, events
 

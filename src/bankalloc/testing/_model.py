@@ -7,7 +7,7 @@ from sortedcontainers import SortedList
 
 from bankalloc import InUseError, NoSpaceError, NotAllocatedError
 from bankalloc._core.arguments import QP_BANKS, Reuse
-from bankalloc._stored import blank
+from bankalloc._stored import blank, model_state
 from bankalloc.testing._banking import banking_for
 
 
@@ -120,20 +120,15 @@ class ReferenceAllocator:
         return blank, ("testing.ReferenceAllocator",), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        live, retired, last = (
-            state.pop(f"_{key}" if f"_{key}" in state else key, ())
-            for key in ("live", "retired", "last")
-        )
+        state = model_state(state)
+        live, retired, last = (state.pop(key) for key in ("live", "retired", "last"))
         shape = (state[key] for key in ("size", "num_banks", "reserved", "reuse"))
-        ReferenceAllocator.__init__(self, *shape, bank_masks=state.get("bank_masks"))
+        ReferenceAllocator.__init__(self, *shape, bank_masks=state["bank_masks"])
         for id in [*live, *retired]:
             ReferenceAllocator.claim(self, id)
         for id in retired:
             ReferenceAllocator.retire(self, id)
-        self._last = list(last)
-        derived = {*vars(self), "_ids", "_free", "_sizes"}
-        vars(self).update({key: each for key, each in state.items() if key not in derived})
+        vars(self).update(state, _last=list(last))
 
     def _is_taken(self, id: int) -> bool:
         return id in self._live or id in self._retired

@@ -1,37 +1,111 @@
-"""The strategies: one family a file, and the registry."""
+"""The built-in strategies by name, and how a name with options or a class becomes an instance."""
 
-from bankalloc.sim._strategies._adaptive import Adaptive
+import importlib
+import warnings
+from collections.abc import Collection, Mapping
+from functools import partial
+from types import MappingProxyType
+
+from bankalloc._errors import BankAllocWarning
+from bankalloc.sim import _specs
+from bankalloc.sim._geometry import Geometry, has_bank_pairs
+from bankalloc.sim._strategies._adaptive import Adaptive, Paired
+from bankalloc.sim._strategies._base import Cyclic, SingleIda, Strategy, StrategyClass
 from bankalloc.sim._strategies._hns import Banked, HnsAffinity, HnsContext, HnsLimitBank
-from bankalloc.sim._strategies._paired import Paired
-from bankalloc.sim._strategies._protocol import Strategy, StrategyClass
-from bankalloc.sim._strategies._registry import (
-    OPTIMUM,
-    STRATEGIES,
-    build,
-    factory_for,
-    name_of,
-    runnable_on,
-)
 from bankalloc.sim._strategies._scanning import BitmapScan, SharedIda
-from bankalloc.sim._strategies._unbanked import Cyclic, SingleIda
 
-__all__ = [
-    "OPTIMUM",
-    "STRATEGIES",
-    "Adaptive",
-    "Banked",
-    "BitmapScan",
-    "Cyclic",
-    "HnsAffinity",
-    "HnsContext",
-    "HnsLimitBank",
-    "Paired",
-    "SharedIda",
-    "SingleIda",
-    "Strategy",
-    "StrategyClass",
-    "build",
-    "factory_for",
-    "name_of",
-    "runnable_on",
+OPTIMUM = "optimum"  # It needs the whole trace, so `study` builds it.
+
+STRATEGIES: Mapping[str, StrategyClass] = MappingProxyType(
+    {
+        "ida": SingleIda,
+        "cyclic": Cyclic,
+        "bitmap-scan": BitmapScan,
+        "shared-ida": SharedIda,
+        "banked": Banked,
+        "hns-affinity": HnsAffinity,
+        "hns-context": HnsContext,
+        "hns-limit-bank": HnsLimitBank,
+        "paired": Paired,
+        "adaptive": Adaptive,
+    }
+)
+
+_NEED_BANK_PAIRS = [
+    name
+    for name, cls in STRATEGIES.items()
+    if isinstance(cls, type) and issubclass(cls, HnsAffinity)
 ]
+_METHODS = [name for name in vars(Strategy) if not name.startswith("_")]
+
+
+def name_of(strategy: str | StrategyClass) -> str:
+    """What results and messages call a strategy."""
+    if isinstance(strategy, str):
+        return strategy
+    if isinstance(strategy, partial):
+        return _specs.label(name_of(strategy.func), strategy.keywords)
+    built_in = (name for name, cls in STRATEGIES.items() if cls is strategy)
+    return next(built_in, getattr(strategy, "__name__", type(strategy).__name__))
+
+
+def runnable_on(names: Collection[str], geometry: Geometry) -> list[str]:
+    """The built-in strategies that can run on a geometry, with a warning about the others."""
+    unfit = [] if has_bank_pairs(geometry) else [n for n in names if n in _NEED_BANK_PAIRS]
+    if unfit:
+        message = f"left out {', '.join(unfit)}: they need 8 and 4 banks"
+        warnings.warn(message, BankAllocWarning, stacklevel=4)
+    return [name for name in names if name not in unfit]
+
+
+def build(strategy: str | StrategyClass, geometry: Geometry) -> Strategy:
+    """A fresh instance of a strategy that is given as a spec or as a class."""
+    instance = factory_for(strategy)(geometry)
+    if missing := [name for name in _METHODS if not callable(getattr(instance, name, None))]:
+        raise TypeError(f"{name_of(strategy)} is not a strategy: it lacks {', '.join(missing)}")
+    return instance
+
+
+def factory_for(strategy: str | StrategyClass) -> StrategyClass:
+    """The class that a spec names, with its options checked and bound."""
+    if isinstance(strategy, str):
+        _, name, options = _specs.single(strategy)
+        cls = _imported(name) if ":" in name else _built_in(name)
+        _specs.check_options(name, options, _specs.options_of(cls))
+        return partial(cls, **options) if options else cls
+    if isinstance(strategy, partial) and not strategy.args:
+        cls = strategy.func
+        _specs.check_options(name_of(cls), strategy.keywords, _specs.options_of(cls))
+    if not callable(strategy):
+        raise TypeError(f"a strategy is given by name or as a class, not as {strategy!r}")
+    return strategy
+
+
+def _built_in(name: str) -> StrategyClass:
+    if name == OPTIMUM:
+        raise ValueError(
+            "optimum must know the whole trace beforehand, and a Device learns of one call at"
+            " a time: use it in study.compare, study.explain or the command bankalloc replay"
+        )
+    if name not in STRATEGIES:
+        raise ValueError(f"unknown strategy {name!r}: use one of {', '.join(STRATEGIES)}")
+    return STRATEGIES[name]
+
+
+def _imported(spec: str) -> StrategyClass:
+    module_name, _, name = spec.rpartition(":")
+    module_name = module_name.removesuffix(".py")
+    failure = f"cannot load strategy {spec!r}"
+    hint = "; an option is written key=value" if module_name in STRATEGIES else ""
+    if not all(part.isidentifier() for part in [*module_name.split("."), name]):
+        raise ValueError(f"{failure}: give it as module:Name, not as a path{hint}")
+    try:
+        module = importlib.import_module(module_name)
+    except (ImportError, SyntaxError) as error:
+        raise ValueError(f"{failure}: {error}{hint}") from None
+    if not hasattr(module, name):
+        raise ValueError(f"{failure}: {module_name} has no {name}")
+    cls: StrategyClass = getattr(module, name)
+    if not callable(cls):
+        raise TypeError(f"{failure}: {name} is not a class")
+    return cls

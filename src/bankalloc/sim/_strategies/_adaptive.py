@@ -1,69 +1,105 @@
-"""`adaptive`: full affinity, with each CQ placed by what is known when it is made.
+"""This project's own policies, `paired` and `adaptive`.
 
-A driver could run it: it keeps a few counters, and does constant work in integers.
+Both keep each QP beside its send CQ, as the driver does. They differ from it in where they put the
+CQs, and in using another bank when the right one is full. A driver could run them: they keep a few
+counters, and do constant work in integers. The manual gives each rule with its reason.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from math import inf
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
-from bankalloc.sim._geometry import Geometry
+from bankalloc import BankAllocator, NoSpaceError
+from bankalloc.sim._geometry import CQ_BANK_BESIDE, QP_BANKS_BESIDE, Geometry
 from bankalloc.sim._objects import Context, QpRequest
-from bankalloc.sim._strategies._hns import PAIRS, HnsAffinity
-from bankalloc.sim._strategies._paired import alloc_or_spill
+from bankalloc.sim._strategies._hns import HnsAffinity
+
+
+class Paired(HnsAffinity):
+    """`paired`: pin a context at its first CQ, spread kernel CQs, and never refuse early."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__(geometry)
+        self._bank_of: dict[Context, int] = {}
+        self._pinned = [0] * geometry.cq_banks
+
+    def cq_banks(self, ctx: Context | None) -> Sequence[int]:
+        if ctx is not None and ctx in self._bank_of:
+            return (self._bank_of[ctx],)
+        qps, cqs = self.qpns.loads, self.cqns.loads
+        pair_loads = [qps[first] + qps[second] for first, second in QP_BANKS_BESIDE]
+        return (_least(self._pinned, pair_loads, cqs),)
+
+    def alloc_qpn(self, request: QpRequest) -> int:
+        return _alloc_or_spill(self.qpns, self.qp_banks(request))
+
+    def alloc_cqn(self, ctx: Context | None) -> int:
+        banks = self.cq_banks(ctx)
+        cqn = _alloc_or_spill(self.cqns, banks)
+        if ctx is not None and ctx not in self._bank_of:
+            self._bank_of[ctx] = banks[0]
+            self._pinned[banks[0]] += 1
+        return cqn
+
+    def close_context(self, ctx: Context) -> None:
+        if ctx in self._bank_of:
+            self._pinned[self._bank_of.pop(ctx)] -= 1
+
+
+def _least(*counts: Sequence[int]) -> int:
+    """The CQ bank with the least of the first count, then of the next, and then the lowest."""
+    keys = list(zip(*counts, strict=True))
+    return keys.index(min(keys))
+
+
+def _alloc_or_spill(allocator: BankAllocator, banks: Sequence[int] | None) -> int:
+    """A number from these banks or, if they are full, from any."""
+    try:
+        return allocator.alloc(banks)
+    except NoSpaceError:
+        if not allocator.available:
+            raise
+    return allocator.alloc()
+
 
 Owner = Context | None  # None is the kernel.
 
 
 class Adaptive(HnsAffinity):
-    """`adaptive`: spread the contexts, and then the CQs of any that keeps making more.
+    """`adaptive`: spread the contexts over the banks, and also the CQs of a context with many.
 
-    With `slack`, a QP gives up affinity rather than lift its bank above that many times an
-    even share; 1 is as even as `banked`. It never refuses while a number is free.
+    With `slack`, a QP gives up affinity rather than raise its bank's load above that many times
+    an even share; 1 is as even as `banked`. It never refuses while a number is free.
     """
-
-    _stored_as: ClassVar[Mapping[str, str]] = {
-        "_slack": "slack",
-        "_reserved": "reserved_loads",
-        "_live": "live_loads",
-        "_demand": "demands",
-        "_home": "homes",
-        "_residents": "residents",
-        "_latest": "latest_banks",
-        "_unused": "unused_cqns",
-        "_settled": "settled_contexts",
-        "_qps": "qps",
-        "_qps_of": "qp_counts",
-    }
 
     def __init__(self, geometry: Geometry, *, slack: float | None = None) -> None:
         super().__init__(geometry)
         self._slack = None if slack is None else _as_ratio(slack)
-        self._reserved = self.qpns.loads
-        self._live = [0] * geometry.qp_banks
-        self._demand = [0] * geometry.cq_banks  # Live QPs that belong there, spilt or not.
+        self._reserved = self.qpns.loads  # Reserved QPNs, by bank.
+        self._live = [0] * geometry.qp_banks  # Live QPs, by their own bank.
+        self._demand = [0] * geometry.cq_banks  # Live QPs, by the bank of their send CQ.
         self._home: dict[Context, int] = {}  # The bank of a context's first CQ.
         self._residents = [0] * geometry.cq_banks  # How many contexts have that home.
         self._latest: dict[Owner, int] = {}  # The bank of an owner's newest CQ.
-        self._unused: dict[Owner, int] = {}  # That CQ, while the next one should join it.
-        self._settled: set[Owner] = set()
-        self._qps: dict[int, tuple[Owner, int]] = {}  # Each one's owner, and where it belongs.
+        self._unused: dict[Owner, int] = {}  # That CQ, until a QP uses it.
+        self._settled: set[Owner] = set()  # Owners whose CQs all go to one bank from now on.
+        self._qps: dict[int, tuple[Owner, int]] = {}  # By QPN: its owner and its CQ's bank.
         self._qps_of: Counter[Owner] = Counter()
 
     def cq_banks(self, ctx: Owner) -> Sequence[int]:
         if ctx is not None and ctx not in self._home:
-            # Jobs start together, before any load shows. Contexts are all there is to count.
-            return (self._lightest(self._residents),)
+            # Jobs often start together, before there is any load, so count contexts first.
+            return (_least(self._residents, self._demand, self.cqns.loads),)
         if ctx in self._unused or ctx in self._settled:
             # This may be the other CQ of the same QP.
             return (self._latest[ctx],)
         if ctx is not None and not self._qps_of[ctx]:
-            # It is still setting up, so the load says nothing yet of where it will press.
+            # It is still setting up, so the loads do not show its QPs yet.
             return (self._latest[ctx],)
-        return (self._lightest([0] * len(PAIRS)),)
+        return (_least(self._demand, self.cqns.loads),)
 
     def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
         pair = super().qp_banks(request)
@@ -75,12 +111,12 @@ class Adaptive(HnsAffinity):
         return pair if self._live[own] < limit else None
 
     def alloc_cqn(self, ctx: Owner) -> int:
-        cqn = alloc_or_spill(self.cqns, self.cq_banks(ctx))
+        cqn = _alloc_or_spill(self.cqns, self.cq_banks(ctx))
         bank = self._latest[ctx] = self.cqns.bank_of(cqn)
         if ctx is not None and ctx not in self._home:
             self._home[ctx] = bank
             self._residents[bank] += 1
-        if ctx is None and ctx in self._unused:  # The kernel makes pools of CQs: two by two.
+        if ctx is None and ctx in self._unused:  # The kernel's CQs are placed two at a time.
             del self._unused[ctx]
         else:
             self._unused[ctx] = cqn
@@ -92,17 +128,17 @@ class Adaptive(HnsAffinity):
             del self._unused[None]
 
     def alloc_qpn(self, request: QpRequest) -> int:
-        qpn = alloc_or_spill(self.qpns, self.qp_banks(request))
+        qpn = _alloc_or_spill(self.qpns, self.qp_banks(request))
         ctx, send, recv = request.ctx, request.send_cq, request.recv_cq
         bank = self.qpns.bank_of(qpn)
-        _, belongs = self._qps[qpn] = ctx, send.bank if send else bank // 2
+        _, cq_bank = self._qps[qpn] = ctx, send.bank if send else CQ_BANK_BESIDE[bank]
         self._live[bank] += 1
-        self._demand[belongs] += 1
+        self._demand[cq_bank] += 1
         self._qps_of[ctx] += 1
         if ctx is None or self._unused.get(ctx) in [cq.cqn for cq in (send, recv) if cq]:
             self._unused.pop(ctx, None)
         if ctx is not None and send and recv and send.bank != recv.bank:
-            # It pairs new CQs with an old one, so spreading them costs affinity. Stop.
+            # It uses each new CQ with an old one, so spreading its CQs would lose affinity.
             self._settled.add(ctx)
             self._latest[ctx] = recv.bank if send.bank == self._latest[ctx] else send.bank
         return qpn
@@ -110,20 +146,16 @@ class Adaptive(HnsAffinity):
     def free_qpn(self, qpn: int) -> None:
         super().free_qpn(qpn)
         self._live[self.qpns.bank_of(qpn)] -= 1
-        ctx, belongs = self._qps.pop(qpn)
-        self._demand[belongs] -= 1
+        ctx, cq_bank = self._qps.pop(qpn)
+        self._demand[cq_bank] -= 1
         self._qps_of[ctx] -= 1
 
     def close_context(self, ctx: Context) -> None:
         if ctx in self._home:
             self._residents[self._home.pop(ctx)] -= 1
-        for books in (self._latest, self._unused, self._qps_of):
-            books.pop(ctx, None)
+        for table in (self._latest, self._unused, self._qps_of):
+            table.pop(ctx, None)
         self._settled.discard(ctx)
-
-    def _lightest(self, first: Sequence[int]) -> int:
-        """The CQ bank with the least of `first`, then of QPs, then of CQs; the lowest of equals."""
-        return min(zip(first, self._demand, self.cqns.loads, range(len(PAIRS)), strict=True))[-1]
 
 
 def _as_ratio(slack: Any) -> tuple[int, int]:

@@ -1,18 +1,16 @@
 """The hns driver's policies. Each narrows the banks that the one before it allows."""
 
-from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Sequence
 
 from bankalloc import BankAllocator, NoSpaceError
-from bankalloc.sim._geometry import Geometry, has_bank_pairs
+from bankalloc.sim._geometry import QP_BANKS_BESIDE, Geometry, require_bank_pairs
 from bankalloc.sim._objects import Context, QpRequest
-from bankalloc.sim._strategies._spaces import TwoSpaces
+from bankalloc.sim._strategies._base import TwoAllocators
 
-PAIRS = ((0, 1), (2, 3), (4, 5), (6, 7))  # The QP banks beside each CQ bank.
 _FREE_MR_QPS = 8
 
 
-class Banked(TwoSpaces[BankAllocator]):
+class Banked(TwoAllocators[BankAllocator]):
     """`banked`: the least-loaded bank; inside it, cyclic QPNs and the lowest CQN.
 
     For a policy of your own, override `qp_banks` or `cq_banks`. The attributes `qpns`
@@ -51,30 +49,26 @@ class HnsAffinity(Banked):
     """`hns-affinity`: a QP whose send CQ is in bank c goes to bank 2c or 2c+1, or fails.
 
     With `free_mr`, the CQ and the eight QPs that HIP08's driver makes for itself come first.
-    They steer later choices, but are not among a device's queues or in its loads.
+    They affect later choices, but are not among a device's queues or in its loads.
     """
 
-    _kernel_banks: Sequence[int] | None = None  # For CQs.
+    _kernel_banks: Sequence[int] | None = None  # The banks that the kernel's CQs may use.
 
     def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
         if free_mr not in (False, True):
             raise ValueError(f"free_mr must be true or false, not {free_mr!r}")
-        if not has_bank_pairs(geometry):
-            raise ValueError(
-                f"{type(self).__name__} needs 8 QP banks and 4 CQ banks,"
-                f" not {geometry.qp_banks} and {geometry.cq_banks}"
-            )
+        require_bank_pairs(geometry, type(self).__name__)
         super().__init__(geometry)
         if free_mr:
             try:
                 bank = self.cqns.bank_of(self.cqns.alloc(self._kernel_banks))
-                self.qpns.alloc_many(_FREE_MR_QPS, PAIRS[bank])
+                self.qpns.alloc_many(_FREE_MR_QPS, QP_BANKS_BESIDE[bank])
             except NoSpaceError as error:
                 raise ValueError(f"the device has no room for free_mr's queues: {error}") from None
 
     def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
         cq = request.send_cq
-        return None if cq is None else PAIRS[cq.bank]
+        return None if cq is None else QP_BANKS_BESIDE[cq.bank]
 
 
 class HnsContext(HnsAffinity):
@@ -82,7 +76,6 @@ class HnsContext(HnsAffinity):
 
     context_banks: Sequence[int] = (0, 1, 2, 3)
     _kernel_banks = (0,)
-    _stored_as: ClassVar[Mapping[str, str]] = {"_bank_of": "homes", "_contexts": "residents"}
 
     def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
         super().__init__(geometry, free_mr=free_mr)

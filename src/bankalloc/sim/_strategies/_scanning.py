@@ -10,10 +10,10 @@ from sortedcontainers import SortedList
 
 from bankalloc import Ida, NoSpaceError
 from bankalloc._core.layout import Layout, layout_for
-from bankalloc._stored import blank
+from bankalloc._stored import SCAN_CLASS, blank, scan_state
 from bankalloc.sim._geometry import Geometry, cq_layout, qp_layout
 from bankalloc.sim._objects import QpRequest
-from bankalloc.sim._strategies._spaces import TwoSpaces
+from bankalloc.sim._strategies._base import TwoAllocators
 
 
 class _Scan:
@@ -62,12 +62,10 @@ class _Scan:
             "cursor": self._cursor,
             "probes": self.probes,
         }
-        return blank, ("sim._scanning._Scan",), state  # Its first name, which always works.
+        return blank, (SCAN_CLASS,), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_banks" in state:  # Version 1 held the attributes.
-            state = {key.lstrip("_"): each for key, each in state.items()}
-            state |= {"banks": len(state["banks"]), "masks": None}
+        state = scan_state(state)
         layout = layout_for(state["banks"], state["masks"])
         _Scan.__init__(self, layout, state["size"], state["reserved"], state["resume"])
         for id in state["live"]:
@@ -85,7 +83,7 @@ class _Scan:
         return id - self._reserved - self._live.bisect_left(id)
 
 
-class _Scanning(TwoSpaces[_Scan]):
+class _Scanning(TwoAllocators[_Scan]):
     _resume: bool
 
     def __init__(self, geometry: Geometry) -> None:

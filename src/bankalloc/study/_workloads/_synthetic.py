@@ -1,60 +1,126 @@
-"""Seeded workloads that each bring out one behaviour of an allocator."""
+"""The synthetic workloads. Each is a dataclass of its options, and the seed decides the rest.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+The first five each bring out one behaviour of an allocator. The other three imitate applications,
+at sizes that no recording here reaches.
+"""
 
-from bankalloc._trace import Event
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from itertools import cycle
+from random import Random
+from typing import Any, ClassVar
+
+from bankalloc._core.arguments import integer
 from bankalloc.sim import Geometry
-from bankalloc.study._workloads._script import Script, Shape
+from bankalloc.sim._trace import BEGINS, ENDS, MAX_EVENTS, Event, Kind
 
-_BOOT, _START = 2, 3  # Events: the kernel's own, and the most that a client starts with.
+
+class EventWriter:
+    """Names objects, and holds their events until the workload yields them with `flush`."""
+
+    def __init__(self, random: Random, room: int) -> None:
+        self.random = random
+        self.room = room  # How many QPNs the device can hand out.
+        self._pending: list[Event] = []
+        self._flushed = 0
+
+    def begin(self, kind: Kind, name: str | None = None, **values: Any) -> str:
+        name = name or f"{kind}{self._flushed + len(self._pending)}"
+        self._pending.append(Event(BEGINS[kind], name, **values))
+        return name
+
+    def end(self, kind: Kind, name: str) -> None:
+        self._pending.append(Event(ENDS[kind], name))
+
+    def flush(self) -> list[Event]:
+        events, self._pending = self._pending, []
+        self._flushed += len(events)
+        return events
+
+    def shuffled(self, count: int) -> list[int]:
+        return self.random.sample(range(count), count)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A seeded workload. Its fields are its options, and each is a count of at least 1."""
+
+    name: ClassVar[str]
+    about: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            count = getattr(self, field.name)
+            if type(count) is not int:
+                raise ValueError(f"{self.name}: {field.name} must be a whole number, not {count!r}")
+            integer(f"{self.name}: {field.name}", count, 1)
+        if self.size() > MAX_EVENTS:
+            raise ValueError(
+                f"{self.name} would have about {self.size():,} events:"
+                f" the limit is {MAX_EVENTS:,} events in a trace"
+            )
+
+    def size(self) -> int:
+        """The number of events or, where chance decides, a close bound on it."""
+        raise NotImplementedError
+
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        raise NotImplementedError
+
+    def device(self, geometry: Geometry) -> Geometry:
+        """The device that it runs on."""
+        return geometry
+
+
+_BOOT_EVENTS = 2  # The kernel's own CQ and GSI QP.
+_CLIENT_EVENTS = 3  # The most that a client starts with: a context and two CQs.
 
 
 class _Client:
     """A process with one CQ or, one time in three, one for each direction."""
 
-    def __init__(self, script: Script) -> None:
-        self._script = script
-        self.ctx = script.begin("ctx")
-        self._send = script.begin("cq", ctx=self.ctx)
-        self._recv = script.begin("cq", ctx=self.ctx) if self._one_in(3) else self._send
+    def __init__(self, writer: EventWriter) -> None:
+        self._writer = writer
+        self.ctx = writer.begin("ctx")
+        self._send = writer.begin("cq", ctx=self.ctx)
+        self._recv = writer.begin("cq", ctx=self.ctx) if self._one_in(3) else self._send
 
     def connect(self) -> str:
         """A QP: mostly RC with one SGE, as in the recordings."""
         type, sges = "UD" if self._one_in(16) else "RC", 4 if self._one_in(8) else 1
-        return self._script.begin(
+        return self._writer.begin(
             "qp", ctx=self.ctx, type=type, send_cq=self._send, recv_cq=self._recv, max_send_sge=sges
         )
 
     def _one_in(self, count: int) -> bool:
-        return self._script.random.randrange(count) == 0
+        return self._writer.random.randrange(count) == 0
 
 
-def _boot(script: Script) -> None:
-    cq = script.begin("cq")
-    script.begin("qp", type="GSI", send_cq=cq, recv_cq=cq)
+def _boot(writer: EventWriter) -> None:
+    cq = writer.begin("cq")
+    writer.begin("qp", type="GSI", send_cq=cq, recv_cq=cq)
 
 
 @dataclass(frozen=True)
-class Grow(Shape):
+class Grow(Pattern):
     name = "grow"
     about = "clients connect and never leave"
     clients: int = 96
 
     def size(self) -> int:
-        return _BOOT + 21 * self.clients  # A client averages 20.5 events.
+        return _BOOT_EVENTS + 21 * self.clients  # A client averages 20.5 events.
 
-    def write(self, script: Script) -> Iterator[Event]:
-        _boot(script)
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        _boot(writer)
         for _ in range(self.clients):
-            client = _Client(script)
-            for _ in range(script.random.choice([1, 2, 4, 8, 16, 32, 64])):
+            client = _Client(writer)
+            for _ in range(writer.random.choice([1, 2, 4, 8, 16, 32, 64])):
                 client.connect()
-            yield from script.flush()
+            yield from writer.flush()
 
 
 @dataclass(frozen=True)
-class Churn(Shape):
+class Churn(Pattern):
     name = "churn"
     about = "QPs come and go with random lifetimes"
     live: int = 400
@@ -62,68 +128,68 @@ class Churn(Shape):
     clients: int = 12
 
     def size(self) -> int:
-        return _BOOT + _START * self.clients + self.steps
+        return _BOOT_EVENTS + _CLIENT_EVENTS * self.clients + self.steps
 
-    def write(self, script: Script) -> Iterator[Event]:
-        return _churn(script, min(self.live, 2**53), self.steps, self.clients)
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        return _churn(writer, min(self.live, 2**53), self.steps, self.clients)
 
 
 @dataclass(frozen=True)
-class Survivors(Shape):
+class Survivors(Pattern):
     name = "survivors"
     about = "each client opens 8 QPs and keeps the first"
     clients: int = 256
     qps: int = 8
 
     def size(self) -> int:
-        return _BOOT + self.clients * (_START + 2 * self.qps - 1)
+        return _BOOT_EVENTS + self.clients * (_CLIENT_EVENTS + 2 * self.qps - 1)
 
-    def write(self, script: Script) -> Iterator[Event]:
-        _boot(script)
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        _boot(writer)
         for _ in range(self.clients):
-            client, qps = _Client(script), []
+            client, qps = _Client(writer), []
             for _ in range(self.qps):
                 qps.append(client.connect())
-                yield from script.flush()
+                yield from writer.flush()
             for qp in qps[1:]:
-                script.end("qp", qp)
-                yield from script.flush()
+                writer.end("qp", qp)
+                yield from writer.flush()
 
 
 @dataclass(frozen=True)
-class InterleavedJobs(Shape):
+class InterleavedJobs(Pattern):
     name = "interleaved-jobs"
     about = "two jobs start together and one exits"
     ranks: int = 8
     qps: int = 64
 
     def size(self) -> int:
-        return _BOOT + self.ranks * (2 * _START + 1 + 4 * self.qps)
+        return _BOOT_EVENTS + self.ranks * (2 * _CLIENT_EVENTS + 1 + 4 * self.qps)
 
-    def write(self, script: Script) -> Iterator[Event]:
-        _boot(script)
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        _boot(writer)
         clients = []
         for _ in range(2 * self.ranks):
-            clients.append(_Client(script))
-            yield from script.flush()
-        staying, leaving, doomed = clients[: self.ranks], clients[self.ranks :], []
+            clients.append(_Client(writer))
+            yield from writer.flush()
+        staying, leaving, short_lived = clients[: self.ranks], clients[self.ranks :], []
         for _ in range(self.qps):
             for stayer, leaver in zip(staying, leaving, strict=True):
                 stayer.connect()
-                doomed.append(leaver.connect())
-                yield from script.flush()
-        for qp in doomed:
-            script.end("qp", qp)
-            yield from script.flush()
+                short_lived.append(leaver.connect())
+                yield from writer.flush()
+        for qp in short_lived:
+            writer.end("qp", qp)
+            yield from writer.flush()
         for client in leaving:
-            script.end("ctx", client.ctx)
-        for _ in doomed:  # The job that stays scales up into the room that is left.
-            script.random.choice(staying).connect()
-            yield from script.flush()
+            writer.end("ctx", client.ctx)
+        for _ in short_lived:  # The job that stays scales up into the room that is left.
+            writer.random.choice(staying).connect()
+            yield from writer.flush()
 
 
 @dataclass(frozen=True)
-class NearFull(Shape):
+class NearFull(Pattern):
     name = "near-full"
     about = "churn on a small, almost full device"
     qpns: int = 248  # With the 8 that are reserved by default, a device of 256.
@@ -131,26 +197,140 @@ class NearFull(Shape):
     clients: int = 12
 
     def size(self) -> int:
-        return _BOOT + _START * self.clients + self.steps
+        return _BOOT_EVENTS + _CLIENT_EVENTS * self.clients + self.steps
 
-    def write(self, script: Script) -> Iterator[Event]:
-        return _churn(script, max(script.room * 0.95, 1), self.steps, self.clients)
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        return _churn(writer, max(writer.room * 0.95, 1), self.steps, self.clients)
 
     def device(self, geometry: Geometry) -> Geometry:
         return replace(geometry, num_qps=min(geometry.num_qps, geometry.reserved_qps + self.qpns))
 
 
-def _churn(script: Script, mean_live: float, steps: int, count: int) -> Iterator[Event]:
+def _churn(writer: EventWriter, mean_live: float, steps: int, count: int) -> Iterator[Event]:
     """The clients' QPs arrive at a steady rate, and each is as likely as any to end next."""
-    _boot(script)
-    random, clients = script.random, []
+    _boot(writer)
+    random, clients = writer.random, []
     for _ in range(count):
-        clients.append(_Client(script))
-        yield from script.flush()
+        clients.append(_Client(writer))
+        yield from writer.flush()
     live: list[str] = []
     for _ in range(steps):
         if random.random() * (mean_live + len(live)) < mean_live:
             live.append(random.choice(clients).connect())
         else:
-            script.end("qp", live.pop(random.randrange(len(live))))
-        yield from script.flush()
+            writer.end("qp", live.pop(random.randrange(len(live))))
+        yield from writer.flush()
+
+
+Process = Iterator[None]  # Writes events, and yields where another may take a turn.
+
+_OUTAGES = 4  # In each, a quarter of a storage target's hosts drop and reconnect.
+
+
+def _interleave(writer: EventWriter, processes: Iterable[Process]) -> Iterator[Event]:
+    """Let processes take turns at random, until all have finished."""
+    running = list(processes)
+    while running:
+        turn = writer.random.randrange(len(running))
+        if next(running[turn], True):
+            running[turn] = running[-1]
+            running.pop()
+        yield from writer.flush()
+
+
+def _job(writer: EventWriter, ranks: list[Process]) -> Iterator[Event]:
+    """Ranks start and connect, and exit once all have."""
+    yield from _interleave(writer, ranks)
+    for rank in writer.shuffled(len(ranks)):
+        writer.end("ctx", f"rank{rank}")
+        yield from writer.flush()
+
+
+@dataclass(frozen=True)
+class AllToAll(Pattern):
+    name = "all-to-all"
+    about = "MPI: each local rank has a QP to each remote one"
+    ranks: int = 64
+    local: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ranks <= self.local:
+            raise ValueError(
+                f"{self.name}: ranks ({self.ranks}) must be more than local ({self.local}),"
+                " or no rank is on another host"
+            )
+
+    def size(self) -> int:
+        return self.local * (4 + self.ranks - self.local)
+
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        return _job(writer, [self._rank(writer, rank) for rank in range(self.local)])
+
+    def _rank(self, writer: EventWriter, rank: int) -> Process:
+        ctx = writer.begin("ctx", f"rank{rank}")
+        send, recv = writer.begin("cq", ctx=ctx), writer.begin("cq", ctx=ctx)
+        for _ in range(self.ranks - self.local):
+            yield
+            writer.begin("qp", ctx=ctx, send_cq=send, recv_cq=recv)
+
+
+@dataclass(frozen=True)
+class Channels(Pattern):
+    name = "channels"
+    about = "GPU collectives: two QPs a channel, a CQ for each"
+    peers: int = 16
+    channels: int = 4
+    local: int = 1
+
+    def size(self) -> int:
+        return self.local * (2 + 4 * self.peers * self.channels)
+
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        return _job(writer, [self._rank(writer, rank) for rank in range(self.local)])
+
+    def _rank(self, writer: EventWriter, rank: int) -> Process:
+        ctx = writer.begin("ctx", f"rank{rank}")
+        for peer in writer.shuffled(self.peers):
+            for channel in range(self.channels):
+                for way in ("send", "recv"):
+                    yield
+                    cq = writer.begin("cq", f"{ctx}-peer{peer}-{way}{channel}", ctx=ctx)
+                    writer.begin("qp", cq, ctx=ctx, send_cq=cq, recv_cq=cq)
+
+
+@dataclass(frozen=True)
+class StorageTarget(Pattern):
+    name = "storage-target"
+    about = "NVMe-oF: hosts' queues share a kernel CQ a CPU"
+    hosts: int = 16
+    queues: int = 8
+    cpus: int = 8
+
+    def size(self) -> int:
+        return self.cpus + (self.hosts + 2 * _OUTAGES * self._dropping()) * (self.queues + 1)
+
+    def write(self, writer: EventWriter) -> Iterator[Event]:
+        pool = []
+        for _ in range(self.cpus):
+            pool.append(writer.begin("cq"))
+            yield from writer.flush()
+        cqs = cycle(pool)
+        yield from _interleave(writer, [self._connect(writer, h, cqs) for h in range(self.hosts)])
+        for _ in range(_OUTAGES):
+            hosts = writer.random.sample(range(self.hosts), self._dropping())
+            yield from _interleave(writer, [self._drop(writer, host) for host in hosts])
+            yield from _interleave(writer, [self._connect(writer, host, cqs) for host in hosts])
+
+    def _dropping(self) -> int:
+        return -(-self.hosts // _OUTAGES)
+
+    def _connect(self, writer: EventWriter, host: int, cqs: Iterator[str]) -> Process:
+        for queue, cq in zip(range(self.queues + 1), cqs, strict=False):  # Queue 0 is for admin.
+            writer.begin("qp", f"host{host}-queue{queue}", send_cq=cq, recv_cq=cq)
+            yield
+
+    def _drop(self, writer: EventWriter, host: int) -> Process:
+        for queue in reversed(range(self.queues + 1)):
+            writer.end("qp", f"host{host}-queue{queue}")
+            yield

@@ -7,12 +7,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from bankalloc._output import check_writable, replacing
+from bankalloc.formats._output import check_writable, replacing
 from bankalloc.study._metrics import Result
 
-# Each format, with what keeps the date out so that a figure repeats byte for byte.
+# For each format, the metadata that leaves the date out, so that a figure repeats byte for byte.
 _METADATA: dict[str, Any] = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_MOST_PIXELS = 30_000  # Down a PNG.
+_MAX_HEIGHT = 30_000  # Of a PNG, in pixels.
 _STYLE: Any = {
     "font.size": 9,
     "text.parse_math": False,
@@ -51,11 +51,11 @@ def plot(results: Iterable[Result], path: str | os.PathLike[str]) -> None:
 
     import matplotlib.style
 
-    from bankalloc.study._plot._figure import draw
+    from bankalloc.study._figures import draw
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = draw(results)
-        dpi = min(110, _MOST_PIXELS / figure.get_figheight())
+        dpi = min(110, _MAX_HEIGHT / figure.get_figheight())
         with replacing(path) as file:
             figure.savefig(file, format=format, dpi=dpi, metadata=_METADATA[format])

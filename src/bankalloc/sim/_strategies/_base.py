@@ -1,0 +1,90 @@
+"""What a strategy is, the base of the built-in ones, and the two that know nothing of banks."""
+
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+from bankalloc import BankAllocator
+from bankalloc._stored import Stateful
+from bankalloc.sim._geometry import Geometry
+from bankalloc.sim._objects import Context, QpRequest
+
+
+class Strategy(Protocol):
+    """Chooses a device's numbers. It is built from a `Geometry`, and its options as keywords.
+
+    It may also have an attribute `probes`: how many candidates its latest
+    `alloc_qpn` examined.
+    """
+
+    def alloc_qpn(self, request: QpRequest, /) -> int:
+        """Take a QPN, or raise NoSpaceError. Never called for a GSI or SMI QP."""
+
+    def free_qpn(self, qpn: int, /) -> None:
+        """Give a QPN back."""
+
+    def alloc_cqn(self, ctx: Context | None, /) -> int:
+        """Take a CQN, or raise NoSpaceError. `ctx` is None for a kernel user."""
+
+    def free_cqn(self, cqn: int, /) -> None:
+        """Give a CQN back."""
+
+    def open_context(self, ctx: Context, /) -> None:
+        """Note a new context."""
+
+    def close_context(self, ctx: Context, /) -> None:
+        """Forget a context. Its numbers have been given back."""
+
+
+StrategyClass = Callable[[Geometry], Strategy]
+
+
+class Allocator(Protocol):
+    def alloc(self) -> int: ...
+
+    def free(self, id: int, /) -> None: ...
+
+
+S = TypeVar("S", bound=Allocator)
+
+
+class TwoAllocators(Stateful, Generic[S]):
+    """A strategy that takes QPNs from one allocator and CQNs from another."""
+
+    qpns: S
+    cqns: S
+    probes = 1
+
+    def alloc_qpn(self, request: QpRequest) -> int:
+        return self.qpns.alloc()
+
+    def free_qpn(self, qpn: int) -> None:
+        self.qpns.free(qpn)
+
+    def alloc_cqn(self, ctx: Context | None) -> int:
+        return self.cqns.alloc()
+
+    def free_cqn(self, cqn: int) -> None:
+        self.cqns.free(cqn)
+
+    def open_context(self, ctx: Context) -> None:
+        pass
+
+    def close_context(self, ctx: Context) -> None:
+        pass
+
+
+class SingleIda(TwoAllocators[BankAllocator]):
+    """`ida`: the lowest free number, as one IDA gives it."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self.qpns = BankAllocator(geometry.num_qps, 1, reserved=geometry.reserved_qps)
+        self.cqns = BankAllocator(geometry.num_cqs, 1, reserved=geometry.reserved_cqs)
+
+
+class Cyclic(TwoAllocators[BankAllocator]):
+    """`cyclic`: the next free QPN after the last, and the lowest CQN, as hns once did."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        g = geometry
+        self.qpns = BankAllocator(g.num_qps, 1, reserved=g.reserved_qps, reuse="cyclic")
+        self.cqns = BankAllocator(g.num_cqs, 1, reserved=g.reserved_cqs)

@@ -1,0 +1,173 @@
+"""Draw the figures. This is the only module that imports matplotlib when it is loaded.
+
+A comparison has a row for each workload. On the left, each strategy has a strip that shows every
+bank's load over time. On the right, each is a point of imbalance against affinity.
+"""
+
+from itertools import cycle
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+
+from bankalloc.formats._output import printable, shortened
+from bankalloc.study._metrics import Result
+
+_MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
+_GAP = 0.16  # Between strips, as a part of the room that each has.
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+# Each series also has its own marker, which is hollow so that none is hidden.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#000000")
+_MARKERS = "osD^vP*X<>"
+_FLOOR: Any = {"color": "#666666", "linestyle": "--", "linewidth": 1}
+_NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where they have room.
+
+
+def draw(results: list[Result]) -> Figure:
+    rows: dict[str, dict[str, list[Result]]] = {}
+    for result in results:
+        rows.setdefault(result.workload, {}).setdefault(result.strategy, []).append(result)
+    strategies = list(dict.fromkeys(result.strategy for result in results))
+    labels, titles, styles = shortened(strategies, 26), shortened(rows, 70), _styles_for(strategies)
+    handles, names = _legend_for(styles, any(r.affinity_floor is not None for r in results))
+
+    row_height = max(0.42 * min(len(strategies), _MAX_STRIPS) + 0.8, 2.5)
+    height = row_height * len(rows) + 0.5 + 0.22 * -(-len(handles) // 4)
+    figure = Figure(figsize=(10, height), layout="constrained")
+    panels = figure.subplots(len(rows), 2, width_ratios=(5, 3), squeeze=False)
+    for (strips, tradeoff), (workload, row) in zip(panels, rows.items(), strict=True):
+        firsts = [runs[0] for runs in row.values()]
+        title = f"{titles[workload]} ({firsts[0].source})"
+        if len(firsts) > _MAX_STRIPS:
+            title += f", {_MAX_STRIPS} of {len(firsts)} strategies"
+            last = _MAX_STRIPS - 1
+            firsts = [firsts[round(n * (len(firsts) - 1) / last)] for n in range(_MAX_STRIPS)]
+        strips.set_title(title, loc="left", fontweight="bold")
+        _draw_strips(strips, firsts, labels)
+        _draw_tradeoff(tradeoff, row, styles)
+    figure.suptitle(
+        "Simulated bank loads. A strip has a line for each bank, from 0 down: one shade is even."
+    )
+    figure.legend(handles, names, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def _draw_strips(panel: Axes, results: list[Result], labels: dict[str, str]) -> None:
+    """The strips share one scale of colour, so that the darkest line is the busiest bank."""
+    most = max((max(loads) for result in results for _, loads in result.history), default=1)
+    scale, mesh = Normalize(0, most), None
+    for place, result in enumerate(results):
+        if result.history:
+            by_bank = list(zip(*(loads for _, loads in result.history), strict=True))
+            step = (1 - _GAP) / len(by_bank)
+            rows = [place + _GAP / 2 + bank * step for bank in range(len(by_bank) + 1)]
+            mesh = panel.pcolormesh(
+                _edges(result), rows, by_bank, norm=scale, cmap="magma_r", rasterized=True
+            )
+    if mesh is not None:
+        ticks = MaxNLocator(4, integer=True)
+        panel.figure.colorbar(mesh, ax=panel, ticks=ticks, label="live QPs in the bank", pad=0.015)
+    panel.set_ylim(len(results), 0)
+    panel.set_yticks([n + 0.5 for n in range(len(results))], [labels[r.strategy] for r in results])
+    panel.tick_params(axis="y", length=0)
+    panel.spines["left"].set_visible(False)
+    panel.set_xlabel("seconds" if results[0].weight == "time" else "events")
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=results[0].weight != "time"))
+    if results[0].weight != "time":
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _edges(result: Result) -> list[float]:
+    """Where each sample begins, and where the last one ends."""
+    if result.history_times:
+        return list(result.history_times)
+    return [*(events for events, _ in result.history), result.history[-1][0] + 1]
+
+
+class Series(NamedTuple):
+    """Strategies that differ in one option's value alone, each with that value."""
+
+    members: dict[str, str]
+    style: dict[str, Any]
+
+
+def _styles_for(strategies: list[str]) -> dict[str, Series]:
+    families: dict[str, dict[str, str]] = {}
+    for strategy in strategies:
+        family, value = _family(strategy, strategies)
+        families.setdefault(family, {})[strategy] = value
+    return {
+        family: Series(
+            members,
+            {"color": colour, "marker": marker, "markerfacecolor": "none", "markeredgewidth": 1.4}
+            | {"linestyle": "-" if len(members) > 1 else "", "linewidth": 1},
+        )
+        for (family, members), colour, marker in zip(
+            families.items(), cycle(_COLOURS), cycle(_MARKERS)
+        )
+    }
+
+
+def _legend_for(series: dict[str, Series], with_floor: bool) -> tuple[list[Line2D], list[str]]:
+    handles = [Line2D([], [], **each.style) for each in series.values()]
+    names = list(shortened(series, 30).values())
+    if with_floor:
+        return [*handles, Line2D([], [], **_FLOOR)], [*names, "floor at full affinity"]
+    return handles, names
+
+
+def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, Series]) -> None:
+    """Without affinity, as on other bank counts, the strategies stand side by side instead."""
+    has_affinity = any(_mean(runs, "affinity") is not None for runs in row.values())
+    places, top = {strategy: place for place, strategy in enumerate(row)}, 1.1
+    for family, (members, style) in series.items():
+        points = []
+        for strategy in filter(row.__contains__, members):
+            x = _mean(row[strategy], "affinity") if has_affinity else places[strategy]
+            if x is not None and (y := _mean(row[strategy], "imbalance")) is not None:
+                points.append((x, y, members[strategy]))
+                top = max(top, y)
+        xs, ys = [x for x, _, _ in points], [y for _, y, _ in points]
+        panel.plot(xs, ys, label=printable(family), clip_on=False, in_layout=False, **style)
+        noted = -1.0
+        for x, y, value in sorted(points):
+            if value and x - noted > _NOTE_WIDTH:
+                note: Any = {"textcoords": "offset points", "ha": "right", "color": style["color"]}
+                panel.annotate(printable(value), (x, y), (-5, 4), fontsize=8, **note)
+                noted = x
+
+    floors = [floor for runs in row.values() if (floor := _mean(runs, "affinity_floor"))]
+    if floors:
+        panel.axhline(min(floors), label="floor", **_FLOOR)
+    top = max([top, *floors])
+    panel.set_ylim(1 - 0.05 * (top - 1), top + 0.12 * (top - 1))
+    panel.set_ylabel("imbalance (lower is better)")
+    if has_affinity:
+        panel.set_xlim(0, 1.04)
+        panel.xaxis.set_major_formatter(PercentFormatter(1))
+        panel.set_xlabel("affinity (higher is better)")
+    else:
+        panel.set_xlim(-0.5, len(row) - 0.5)
+        panel.set_xticks([])
+        panel.set_xlabel("strategies (no affinity to show)")
+
+
+def _family(strategy: str, strategies: list[str]) -> tuple[str, str]:
+    """A strategy's label without the last value that a sweep varies, and that value."""
+    parts = strategy.split(":")
+    for place in reversed(range(len(parts))):
+        key, is_option, value = parts[place].partition("=")
+        before, after = ":".join([*parts[:place], f"{key}="]), parts[place + 1 :]
+        others = (other for other in strategies if other != strategy and other.startswith(before))
+        if is_option and any(other.split(":")[place + 1 :] == after for other in others):
+            return ":".join([f"{before}...", *after]), value
+    return strategy, ""
+
+
+def _mean(runs: list[Result], metric: str) -> float | None:
+    values = [value for run in runs if (value := getattr(run, metric)) is not None]
+    return fmean(values) if values else None

@@ -1,0 +1,192 @@
+"""Play a trace under one strategy, and log what it does to the banks.
+
+This is a replay without a `Device`: it has no hooks, no second check of lifetimes and no object
+for each QP. It plays a batch of steps straight on the numbering engine, and returns a log for the
+observers in `_metrics` to read.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from math import inf, isfinite
+from numbers import Real
+from typing import Any, Literal
+
+from bankalloc._errors import NoSpaceError
+from bankalloc.sim._numbering import Numbering
+from bankalloc.sim._objects import Cq, QpRequest
+from bankalloc.sim._replay import note_event
+from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Step, TraceObject
+
+Weight = Literal["events", "time"]
+
+
+def check_weight(weight: object) -> None:
+    if weight not in ("events", "time"):
+        raise ValueError(f"weight must be 'events' or 'time', not {weight!r}")
+
+
+def no_times(workload: str) -> ValueError:
+    return ValueError(f"cannot weigh {workload} by time: its events have no times")
+
+
+class Clock:
+    """A trace's time. A time that is missing or steps back counts as the latest so far."""
+
+    def __init__(self) -> None:
+        self.first: float | None = None
+        self.latest: float | None = None
+
+    @property
+    def elapsed(self) -> float:
+        return 0.0 if self.first is None or self.latest is None else self.latest - self.first
+
+    def advance(self, steps: Iterable[Step]) -> list[float]:
+        """The seconds since the first time, at each step."""
+        times, elapsed = [], self.elapsed
+        for step in steps:
+            time = step.event.time
+            if time is not None and (self.latest is None or time > self.latest) and isfinite(time):
+                self.first = time if self.first is None else self.first
+                self.latest, elapsed = time, time - self.first
+            times.append(elapsed)
+        return times
+
+
+@dataclass(slots=True)
+class Change:
+    """A QP or a CQ was created or destroyed, and the loads of its kind afterwards."""
+
+    index: int  # Of the step, in its batch.
+    created: bool
+    number: int
+    bank: int
+    request: Any  # What a QP was created with.
+    live: int
+    busiest: int
+
+
+@dataclass
+class Log:
+    """What one batch of steps did. GSI and SMI QPs are left out throughout.
+
+    The loads are sampled after each step that changes them. Closing a context can make many
+    changes in one step, so a sample is the last change of its step. Samples are keyed by index.
+    """
+
+    steps: Sequence[Step]
+    played: int  # The events before this batch.
+    times: Sequence[float] | None  # When weighing by time, the clock at each step.
+    qp_changes: list[Change] = field(default_factory=list)
+    qp_samples: dict[int, Change] = field(default_factory=dict)
+    cq_samples: dict[int, Change] = field(default_factory=dict)
+    refused: int = 0  # Creates of either kind.
+    probes: float = 0
+
+    def follow(self, loads: list[int]) -> Iterator[Change]:
+        """Apply the changes of QPs to `loads`, and pause at each sample."""
+        for change in self.qp_changes:
+            loads[change.bank] += 1 if change.created else -1
+            if self.qp_samples[change.index] is change:
+                yield change
+
+
+class Player:
+    """Plays a trace under one strategy."""
+
+    def __init__(self, numbering: Numbering) -> None:
+        self.numbering = numbering
+        # The Context or Cq for each of the trace's, unless it was refused.
+        self._objects: dict[TraceObject | None, Any] = {None: None}
+        self._qps: dict[TraceObject, Change] = {}  # The create of each QP that got a number.
+        self._requests: dict[object, QpRequest] = {}  # They are slow to make, and most repeat.
+        self._log = Log((), 0, None)
+
+    def play(self, steps: Sequence[Step], times: Sequence[float] | None) -> Log:
+        self._log = Log(steps, self._log.played + len(self._log.steps), times)
+        self._requests.clear()
+        try:
+            for index, step in enumerate(steps):
+                for queue in step.leftovers:
+                    _ACTIONS[ENDS[queue.kind]](self, index, queue)
+                _ACTIONS[step.op.name](self, index, step.target)
+        except Exception as error:
+            note_event(error, step.event, self.numbering.name)
+            raise
+        return self._log
+
+    def _open_context(self, index: int, ctx: TraceObject) -> None:
+        event = self._log.steps[index].event
+        self._objects[ctx] = self.numbering.open_context(event.pid, event.comm)
+
+    def _close_context(self, index: int, ctx: TraceObject) -> None:
+        self.numbering.close_context(self._objects.pop(ctx))
+
+    def _create_cq(self, index: int, target: TraceObject) -> None:
+        try:
+            cq = self._objects[target] = self.numbering.create_cq(self._objects[target.ctx])
+        except NoSpaceError:
+            self._log.refused += 1
+        else:
+            self._log_cq(index, True, cq)
+
+    def _destroy_cq(self, index: int, target: TraceObject) -> None:
+        if cq := self._objects.pop(target, None):
+            self.numbering.destroy_cq(cq)
+            self._log_cq(index, False, cq)
+
+    def _create_qp(self, index: int, qp: TraceObject) -> None:
+        key = qp.ctx, qp.send_cq, qp.recv_cq, qp.arguments
+        if (request := self._requests.get(key) or self._request_for(qp)) is None:
+            return
+        self._requests[key] = request
+        try:
+            qpn = self.numbering.take_qpn(request)
+        except NoSpaceError:
+            self._log.refused += 1
+            return
+        self._qps[qp] = self._log_qp(index, True, qpn, self.numbering.qpns.bank_of[qpn], request)
+        probes = getattr(self.numbering.strategy, "probes", 0)
+        self._log.probes += probes if type(probes) is int and probes >= 0 else self._count(probes)
+
+    def _destroy_qp(self, index: int, qp: TraceObject) -> None:
+        if create := self._qps.pop(qp, None):
+            self.numbering.free_qpn(create.number)
+            self._log_qp(index, False, create.number, create.bank, create.request)
+
+    def _log_cq(self, index: int, created: bool, cq: Cq) -> None:
+        loads = self.numbering.cqns.loads
+        change = Change(index, created, cq.cqn, cq.bank, None, loads.total, loads.largest)
+        self._log.cq_samples[index] = change
+
+    def _log_qp(self, index: int, created: bool, qpn: int, bank: int, request: QpRequest) -> Change:
+        loads = self.numbering.qpns.loads
+        change = Change(index, created, qpn, bank, request, loads.total, loads.largest)
+        self._log.qp_changes.append(change)
+        self._log.qp_samples[index] = change
+        return change
+
+    def _request_for(self, qp: TraceObject) -> QpRequest | None:
+        """None for a GSI or SMI QP, and for a QP whose CQ was refused."""
+        objects, (type, sges, port) = self._objects, qp.arguments
+        if type in SPECIAL_QPNS or qp.send_cq not in objects or qp.recv_cq not in objects:
+            return None
+        return QpRequest(
+            objects[qp.ctx], type, objects[qp.send_cq], objects[qp.recv_cq], sges, port
+        )
+
+    def _count(self, probes: Any) -> float:
+        if isinstance(probes, Real) and 0 <= float(probes) < inf:
+            return float(probes)
+        raise ValueError(
+            f"the probes of strategy {self.numbering.name} must be a count, not {probes!r}"
+        )
+
+
+_ACTIONS: dict[str, Callable[[Player, int, TraceObject], None]] = {
+    BEGINS["ctx"]: Player._open_context,
+    ENDS["ctx"]: Player._close_context,
+    BEGINS["cq"]: Player._create_cq,
+    ENDS["cq"]: Player._destroy_cq,
+    BEGINS["qp"]: Player._create_qp,
+    ENDS["qp"]: Player._destroy_qp,
+}
