@@ -105,7 +105,7 @@ def test_records_may_be_wrapped_anywhere(form, quote):
 
 
 @pytest.mark.parametrize("as_json", [False, True])
-def test_a_long_listing_loses_nothing_between_blocks(as_json):
+def test_a_long_listing_is_read_whole(as_json):
     qpns = range(8, 6000)
     text = "".join(f"> link a/1 lqpn {n} type RC state RTS pid {n} comm x y \n" for n in qpns)
     rows = [
@@ -178,6 +178,6 @@ def test_a_listing_can_seed_an_allocator():
 
 @pytest.mark.parametrize("unit", [b" ", gzip.compress(b" " * 10**6)])
 def test_endless_input_is_refused(monkeypatch, unit):
-    monkeypatch.setattr(_listing, "MAX_BYTES", 10**7)
+    monkeypatch.setattr(_listing, "MAX_LISTING_SIZE", 10**7)
     with pytest.raises(FormatError, match="limit of 512 MiB"):
         read_listing(Endless(unit))

@@ -93,7 +93,7 @@ def test_a_listing_inside_a_json_string_is_read_whole(form):
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("utf-16", "utf-8"), ("utf-8", "utf-16"), ("utf-16-le", "utf-16-be"), ("utf-32", "utf-32")],
+    [("utf-16", "utf-8"), ("utf-8", "utf-16"), ("utf-16-le", "utf-16-be"), ("utf-16-be", "utf-8")],
 )
 @pytest.mark.parametrize(
     ("read", "text"), [(qpns, listing.TEXT), (names, table.CLEAN * 2), (names, recording.START)]
@@ -213,10 +213,10 @@ def test_time_and_owners_go_from_a_recording_through_csv(tmp_path):
         assert asdict(back) | {"origin": ""} == asdict(event) | {"origin": ""}
 
 
-def test_the_quick_and_the_forgiving_path_read_a_recording_alike():
+def test_padding_changes_nothing_in_a_recording():
     text = (BUNDLED / "servers.events").read_text()
-    quick, slow = (recording.read(each) for each in (text, text.replace("\n", " \n")))
-    assert list(map(asdict, quick)) == list(map(asdict, slow))
+    plain, padded = (recording.read(each) for each in (text, text.replace("\n", " \n")))
+    assert list(map(asdict, plain)) == list(map(asdict, padded))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bankalloc import FormatError
-from bankalloc.formats import _lines, read_trace, write_trace
+from bankalloc.formats import read_trace, write_trace
 from bankalloc.sim import Event
 from bankalloc.testing import traces
 from tests.support import DATA
@@ -108,13 +108,13 @@ class Endless(io.RawIOBase):
     [(b"open_ctx,a\n", "too many events"), (b"\n", "too many empty"), (b"x", "64 KiB")],
 )
 def test_endless_input_is_refused_before_the_first_event(monkeypatch, pack, unit, message):
-    monkeypatch.setattr(_lines, "MAX_EVENTS", 50_000)
+    monkeypatch.setattr("bankalloc.formats._read_trace.MAX_EVENTS", 50_000)
     with pytest.raises(FormatError, match=message):
         next(read_trace(Endless(pack(unit))))
 
 
 def test_the_event_limit_is_exact(monkeypatch):
-    monkeypatch.setattr(_lines, "MAX_EVENTS", 4)
+    monkeypatch.setattr("bankalloc.formats._read_trace.MAX_EVENTS", 4)
     assert read(CLEAN) == EVENTS
     with pytest.raises(FormatError, match="too many events"):
         read(CLEAN + "open_ctx,b\n")

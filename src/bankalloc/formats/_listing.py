@@ -1,19 +1,26 @@
-"""The QPs in the output of `rdma resource show qp`."""
+"""Read the QPs in the output of `rdma resource show qp`.
 
+The input is split into rows of fields: by `json` if it is valid JSON, and otherwise by the patterns
+in `_listing_fields`. Each row is a QP, a damaged QP, or part of another kind of listing. Whatever
+looks like a QP in the text is counted against the rows that were read, so that none is lost without
+a warning.
+"""
+
+import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from bankalloc import FormatError
 from bankalloc._stored import value
-from bankalloc.formats._fields import Fields
+from bankalloc.formats._listing_fields import QP_LOOKALIKE, cleaned, fields_in, is_blank
 from bankalloc.formats._source import Source, open_input, warn
 from bankalloc.sim._trace import SPECIAL_QPNS
 
-MAX_BYTES = 512 * 2**20
-COMMAND = "`rdma resource show qp`"
+MAX_LISTING_SIZE = 512 * 2**20
+_TAIL_SIZE = 1024  # More than the longest row.
 
-# The field that gives each other listing away. An SRQ or a cm_id has an lqpn too.
+# The field that identifies each other kind of listing. An SRQ or a cm_id has an lqpn too.
 _OTHER_LISTINGS = {
     "srqn": "an SRQ listing",
     **dict.fromkeys(("cqn", "cqe"), "a CQ listing, whose cqn is a tracking ID, not the hardware's"),
@@ -66,12 +73,14 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
     """
     with open_input(path) as source:
         size = 0
-        for block in source.blocks():
-            if (size := size + len(block)) > MAX_BYTES:
+        for piece in source.pieces():
+            if (size := size + len(piece)) > MAX_LISTING_SIZE:
                 raise FormatError(f"{source.name}: larger than the limit of 512 MiB for a listing")
-        listing = _Listing(Fields(source.text()))
+        listing = _Listing("".join(source.pieces()))
     if not listing.devices and (what := listing.what_else()):
-        raise FormatError(f"{source.name} has no QP rows: it is {what}. Run {COMMAND} instead")
+        raise FormatError(
+            f"{source.name} has no QP rows: it is {what}. Run `rdma resource show qp` instead"
+        )
     for problem in listing.problems():
         warn(f"{source.name}: {problem}")
     return {
@@ -81,33 +90,35 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
 
 
 class _Listing:
-    """Gathers fields into rows, and sorts the QPs from the rest."""
+    """Sorts the QPs from the other rows, and counts what could not be read."""
 
-    def __init__(self, fields: Fields) -> None:
+    def __init__(self, text: str) -> None:
         self.devices: dict[str, dict[tuple[int, int | None], ListedQp]] = {}
-        self._fields = fields
         self._other: str | None = None
         self._read = self._broken = self._repeated = self._garbled = 0
         self._in_list = self._has_owners = False
         self._last: _Row = {}
-        for row in self._rows():
+        rows = _json_rows(text)
+        self._text = "" if rows else cleaned(text)  # What is left to the patterns.
+        self._lookalikes = len(QP_LOOKALIKE.findall(self._text))
+        for row in rows or self._rows():
             self._add(row)
             self._last = row
 
     def what_else(self) -> str | None:
         """What an input without QPs is. None if it is an empty listing."""
-        if self._other and not self._fields.sightings:
+        if self._other and not self._lookalikes:
             return self._other
-        if _RAW_TEXT.search(self._fields.tail):
+        if _RAW_TEXT.search(self._text[-_TAIL_SIZE:]):
             return _OTHER_LISTINGS["data"]
         if self._broken:
             return "a listing that is cut short or damaged in its first row"
-        if self._fields.sightings:
+        if self._lookalikes:
             return "a listing that has been escaped or rewritten, and is not as the tool prints it"
-        return None if self._fields.blank else "an error message, or some other text"
+        return None if is_blank(self._text) else "an error message, or some other text"
 
     def problems(self) -> Iterator[str]:
-        tail, last = self._fields.tail, self._last
+        tail, last = self._text[-_TAIL_SIZE:], self._last
         # Whole text ends with a newline. A whole row has a state and then, unless its process
         # is a zombie or in another PID namespace, its owner.
         unfinished = "link" in last and "comm" not in last and not tail.endswith("\n")
@@ -118,13 +129,13 @@ class _Listing:
             yield f"the listing is cut short or damaged: {self._broken} incomplete row(s) left out"
         elif self._in_list or unfinished or _CUT.search(tail):
             yield "the listing seems to be cut short, so QPs may be missing"
-        if (unread := self._fields.sightings - self._read - self._broken) > 0:
+        if (unread := self._lookalikes - self._read - self._broken) > 0:
             yield (
                 f"{unread} more QP(s) seem to be listed, and are left out:"
                 " their rows are damaged, escaped, or joined to the row before"
             )
         if self._garbled:
-            yield f"{self._garbled} QP(s) have a pid or a port that is no number, and go without"
+            yield f"{self._garbled} QP(s) have a pid or a port that is no number, which is left out"
         if self._repeated:
             yield f"{self._repeated} QP(s) are listed more than once, and are counted once"
 
@@ -132,7 +143,7 @@ class _Listing:
         """A row ends where the next device is named, or a brace opens after a whole QP."""
         row: _Row = {}
         closed = False  # A second lqpn is a driver's field, or starts a row that lost its device.
-        for key, text in self._fields:
+        for key, text in fields_in(self._text):
             if key in ("[{", "]"):
                 self._in_list = key == "[{"
             names_device = key in ("link", "dev") or (key == "ifname" and _device(row))
@@ -167,6 +178,23 @@ class _Listing:
         self._repeated += key in qps
         qps.setdefault(key, qp)
         self._has_owners |= comm is not None
+
+
+def _json_rows(text: str) -> list[_Row]:
+    """Every object in valid JSON that lists QPs, at any depth. Otherwise nothing."""
+    rows: list[_Row] = []
+
+    def add_row(pairs: list[tuple[str, object]]) -> None:
+        rows.append({})
+        for key, each in pairs:
+            if isinstance(each, str):
+                rows[-1].setdefault(key, each)  # A driver's own fields may repeat a key.
+
+    try:
+        json.loads(text, object_pairs_hook=add_row, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        return []
+    return rows if any(map(_is_qp, rows)) else []
 
 
 def _device(row: _Row) -> str:

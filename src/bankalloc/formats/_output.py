@@ -34,7 +34,7 @@ def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len
     for clash in [text for text, count in counts.items() if count > 1]:
         alike = [name for name in short if short[name] == clash]
         shared = len(os.path.commonprefix([texts[name] for name in alike]))  # noqa: RUF071
-        for name in alike:  # Show where they part.
+        for name in alike:  # Show the part in which they differ.
             short[name] = _elided("..." + texts[name][max(shared - width // 4, 0) :], width, size)
     taken: set[str] = set()
     for name, text in short.items():
@@ -55,13 +55,13 @@ def _elided(text: str, width: int, size: Callable[[str], int]) -> str:
     return short
 
 
-def defuse(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """Put an apostrophe before a cell that a spreadsheet would take for a formula."""
     return "'" + cell if _FORMULA.match(cell) else cell
 
 
-def undo_defuse(cell: str) -> str:
-    """The inverse of `defuse`."""
+def unescape_formula(cell: str) -> str:
+    """The inverse of `escape_formula`."""
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 

@@ -1,8 +1,13 @@
-"""Turn a path, `-` or an open file into text, however it was compressed and encoded."""
+"""Turn a path, `-` or an open file into text that can be read more than once.
+
+A reader first checks a file's limits, and then parses it. A file that can seek is rewound for
+each pass. What comes from a pipe is copied to a temporary file as it is read.
+"""
 
 import codecs
 import gzip
 import io
+import json
 import os
 import re
 import sys
@@ -11,6 +16,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import IO, Any
 
 from bankalloc import BankAllocWarning, FormatError
@@ -18,9 +24,9 @@ from bankalloc import BankAllocWarning, FormatError
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 Warn = Callable[[str], None]
 
-CHUNK = 1 << 16
+CHUNK_SIZE = MAX_LINE = 64 * 1024
 
-_FOREIGN = {
+_OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a spreadsheet: unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet: save it as CSV",
     b"\xfd7zXZ": "compressed with xz: unpack it, or use gzip",
@@ -28,9 +34,8 @@ _FOREIGN = {
     b"BZh9": "compressed with bzip2: unpack it, or use gzip",
 }
 
-# Every row of data has one of these words. In the bytes they show whatever the encoding is.
-_DATA_WORD = "lqpn|create_|destroy_|open_ctx|close_ctx"
-_IN_TEXT, _IN_BYTES = re.compile(_DATA_WORD), re.compile(_DATA_WORD.encode())
+# Every row of data has one of these words.
+_DATA_WORD = re.compile("lqpn|create_|destroy_|open_ctx|close_ctx", re.IGNORECASE)
 
 
 def warn(message: str) -> None:
@@ -42,77 +47,74 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
 
-# Only names can be outside ASCII, and the kernel cuts a process's name mid-character.
+# Only names can be outside ASCII. The kernel may cut a process's name in the middle of a character.
 codecs.register_error("bankalloc.windows-1252", _as_windows_1252)
 
 
 class Input:
-    """A source that can be read more than once: first to check its limits, then to parse it.
-
-    What comes from a pipe is kept in a temporary file as it is read.
-    """
-
     def __init__(self, name: str, file: IO[Any], spool: IO[bytes] | None) -> None:
         self.name = name
         self._file, self._spool = file, spool
         self._start = file.tell() if spool is None else 0
         self._drained = False
 
-    def blocks(self) -> Iterator[bytes]:
-        """The bytes from the start, decompressed. All blocks but the last are full."""
-        raw = io.BufferedReader(_Stream(self._raw_blocks()), CHUNK)
-        stream: io.BufferedIOBase = raw
-        if raw.peek(2).startswith(b"\x1f\x8b"):
-            stream = gzip.GzipFile(fileobj=raw)
+    def pieces(self) -> Iterator[str]:
+        """The text from the start, in pieces, with every kind of line end as a newline."""
+        stream: Any = io.BufferedReader(_Stream(self._blocks()), CHUNK_SIZE)
         try:
-            while block := stream.read(CHUNK):
-                yield block
+            if stream.peek(2).startswith(b"\x1f\x8b"):
+                stream = gzip.GzipFile(fileobj=stream)
+            head = stream.peek(8)
+            for magic, what in _OTHER_FORMATS.items():
+                if head.startswith(magic):
+                    raise FormatError(f"{self.name} is {what}")
+            encoding = json.detect_encoding(head)  # UTF-8, unless it starts as UTF-16 does.
+            with io.TextIOWrapper(stream, encoding, "bankalloc.windows-1252") as text:
+                while piece := text.read(CHUNK_SIZE // 4):
+                    if "\0" in piece or not encoding.startswith("utf-8"):
+                        self._refuse_second_encoding(piece)
+                    yield piece.replace("\ufeff", "")
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise FormatError(f"{self.name}: the gzip data is cut or damaged: {error}") from None
 
-    def text(self) -> Iterator[str]:
-        """The text from the start, in pieces, with every kind of line end as a newline."""
-        decoder, encoding = None, ""
-        for block in self.blocks():
-            if decoder is None:
-                encoding = self._encoding(block)
-                errors = "bankalloc.windows-1252" if encoding == "utf-8" else "replace"
-                characters = codecs.getincrementaldecoder(encoding)(errors)
-                decoder = io.IncrementalNewlineDecoder(characters, translate=True)
-            text = decoder.decode(block).replace("\ufeff", "")
-            if encoding != "utf-8" or b"\0" in block:
-                self._check_one_encoding(block, text, encoding)
-            yield text
-        if decoder:
-            yield decoder.decode(b"", final=True)
+    def whole_lines(self) -> Iterator[str]:
+        """The text in pieces that end where lines do."""
+        number, rest = 1, ""
+        for piece in self.pieces():
+            text = rest + piece
+            # No piece is longer than the limit, so only a line that spans pieces can be.
+            if len(text.partition("\n")[0].encode()) > MAX_LINE:
+                raise FormatError(f"{self.name}, line {number}: longer than the limit of 64 KiB")
+            if "\0" in text:
+                number += text.count("\n", 0, text.index("\0"))
+                raise FormatError(f"{self.name}, line {number}: binary data, not UTF-8 or UTF-16")
+            end = text.rfind("\n") + 1
+            yield text[:end]
+            number, rest = number + text.count("\n"), text[end:]
+        yield rest
 
-    def _check_one_encoding(self, block: bytes, text: str, encoding: str) -> None:
-        words = _IN_BYTES.findall(block.replace(b"\0", b"").lower())
-        if len(words) > len(_IN_TEXT.findall(text.lower())):
-            raise FormatError(
-                f"{self.name} starts as {encoding.upper()}, but has data in another encoding,"
-                " as when files are joined: save all of it as UTF-8"
-            )
+    def lines(self) -> Iterator[str]:
+        """Each line, with its newline if it has one."""
+        return chain.from_iterable(map(io.StringIO, self.whole_lines()))
 
-    def _encoding(self, head: bytes) -> str:
-        for magic, what in _FOREIGN.items():
-            if head.startswith(magic):
-                raise FormatError(f"{self.name} is {what}")
-        even, odd = head[0:200:2].count(0), head[1:200:2].count(0)
-        if head.startswith(codecs.BOM_UTF16_LE) or odd > even + len(head[:200]) // 4:
-            return "utf-16-le"
-        if head.startswith(codecs.BOM_UTF16_BE) or even > odd + len(head[:200]) // 4:
-            return "utf-16-be"
-        return "utf-8"
+    def _refuse_second_encoding(self, text: str) -> None:
+        """Rows in another encoding decode as nonsense, but their words still show in the bytes."""
+        for codec in ("utf-16-le", "utf-16-be"):
+            in_bytes = text.encode(codec).replace(b"\0", b"").decode("latin-1")
+            if len(_DATA_WORD.findall(in_bytes)) > len(_DATA_WORD.findall(text)):
+                raise FormatError(
+                    f"{self.name} has data in another encoding than it starts with,"
+                    " as when files are joined: save all of it as UTF-8"
+                )
 
-    def _raw_blocks(self) -> Iterator[bytes]:
+    def _blocks(self) -> Iterator[bytes]:
         if self._spool is None:
             self._file.seek(self._start)
         else:
             self._spool.seek(0)
-            while block := self._spool.read(CHUNK):
+            while block := self._spool.read(CHUNK_SIZE):
                 yield block
-        while not self._drained and (data := self._file.read(CHUNK)):
+        while not self._drained and (data := self._file.read(CHUNK_SIZE)):
             block = data.encode(errors="replace") if isinstance(data, str) else data
             if self._spool is not None:
                 self._spool.write(block)
@@ -121,7 +123,7 @@ class Input:
 
 
 class _Stream(io.RawIOBase):
-    """Blocks of bytes as a file, which is what gzip reads."""
+    """Blocks of bytes as a file. Closing it leaves the real file open."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks, self._rest = blocks, b""

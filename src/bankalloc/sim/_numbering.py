@@ -4,8 +4,6 @@
 lifetimes: its callers have done that.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable
 from typing import Any
 
 from bankalloc._core.arguments import integer
@@ -17,27 +15,35 @@ from bankalloc.sim._strategies._base import Strategy
 
 
 class Tally:
-    """Counts that go up and down by one, with the largest always at hand."""
+    """Counts that go up and down by one, with the largest and the smallest always at hand."""
 
     def __init__(self, counts: Any) -> None:
-        self.counts = counts  # A list of zeros, or a defaultdict.
-        self.total = self.largest = 0
-        self.at_least: defaultdict[int, int] = defaultdict(int)  # How many counts are n or more.
+        """`counts` is a list of zeros, or a defaultdict, whose smallest count stays 0."""
+        self.counts = counts
+        self.total = self.largest = self.smallest = 0
+        self._at_least = [len(counts)]  # For n up to the largest: how many counts are n or more.
 
-    def add(self, key: Hashable) -> None:
+    def add(self, key: int) -> None:
         count = self.counts[key] = self.counts[key] + 1
-        self.at_least[count] += 1
+        at_least = self._at_least
         self.total += 1
         if count > self.largest:
             self.largest = count
+            at_least.append(0)
+        at_least[count] += 1
+        if at_least[count] == at_least[0]:
+            self.smallest = count
 
-    def remove(self, key: Hashable) -> None:
-        count = self.counts[key]
-        self.counts[key] = count - 1
-        self.at_least[count] -= 1
+    def remove(self, key: int) -> None:
+        count = self.counts[key] = self.counts[key] - 1
+        at_least = self._at_least
         self.total -= 1
-        if not self.at_least[count]:
-            self.largest = count - 1
+        if count < self.smallest:
+            self.smallest = count
+        at_least[count + 1] -= 1
+        if not at_least[-1]:
+            self.largest = count
+            at_least.pop()
 
 
 class Numbers:
@@ -59,9 +65,6 @@ class Numbers:
         bank = self.bank_of[number] = self.layout.bank_of(number)
         self.loads.add(bank)
         return number
-
-    def remove(self, number: int) -> None:
-        self.loads.remove(self.bank_of.pop(number))
 
 
 class Numbering:
@@ -89,7 +92,7 @@ class Numbering:
 
     def destroy_cq(self, cq: Cq) -> None:
         self.strategy.free_cqn(cq.cqn)
-        self.cqns.remove(cq.cqn)
+        self.cqns.loads.remove(self.cqns.bank_of.pop(cq.cqn))
 
     def take_qpn(self, request: QpRequest) -> int:
         """A number for a QP that is neither GSI nor SMI."""
@@ -97,4 +100,4 @@ class Numbering:
 
     def free_qpn(self, qpn: int) -> None:
         self.strategy.free_qpn(qpn)
-        self.qpns.remove(qpn)
+        self.qpns.loads.remove(self.qpns.bank_of.pop(qpn))

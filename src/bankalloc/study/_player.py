@@ -63,6 +63,7 @@ class Change:
     request: Any  # What a QP was created with.
     live: int
     busiest: int
+    emptiest: int
 
 
 @dataclass
@@ -81,6 +82,9 @@ class Log:
     cq_samples: dict[int, Change] = field(default_factory=dict)
     refused: int = 0  # Creates of either kind.
     probes: float = 0
+
+    def times_of(self, samples: dict[int, Change]) -> list[float] | None:
+        return None if self.times is None else [self.times[index] for index in samples]
 
     def follow(self, loads: list[int]) -> Iterator[Change]:
         """Apply the changes of QPs to `loads`, and pause at each sample."""
@@ -106,8 +110,6 @@ class Player:
         self._requests.clear()
         try:
             for index, step in enumerate(steps):
-                for queue in step.leftovers:
-                    _ACTIONS[ENDS[queue.kind]](self, index, queue)
                 _ACTIONS[step.op.name](self, index, step.target)
         except Exception as error:
             note_event(error, step.event, self.numbering.name)
@@ -119,6 +121,8 @@ class Player:
         self._objects[ctx] = self.numbering.open_context(event.pid, event.comm)
 
     def _close_context(self, index: int, ctx: TraceObject) -> None:
+        for queue in self._log.steps[index].leftovers:
+            _ACTIONS[ENDS[queue.kind]](self, index, queue)
         self.numbering.close_context(self._objects.pop(ctx))
 
     def _create_cq(self, index: int, target: TraceObject) -> None:
@@ -136,9 +140,10 @@ class Player:
 
     def _create_qp(self, index: int, qp: TraceObject) -> None:
         key = qp.ctx, qp.send_cq, qp.recv_cq, qp.arguments
-        if (request := self._requests.get(key) or self._request_for(qp)) is None:
-            return
-        self._requests[key] = request
+        if (request := self._requests.get(key)) is None:
+            if (request := self._request_for(qp)) is None:
+                return
+            self._requests[key] = request
         try:
             qpn = self.numbering.take_qpn(request)
         except NoSpaceError:
@@ -155,12 +160,15 @@ class Player:
 
     def _log_cq(self, index: int, created: bool, cq: Cq) -> None:
         loads = self.numbering.cqns.loads
-        change = Change(index, created, cq.cqn, cq.bank, None, loads.total, loads.largest)
-        self._log.cq_samples[index] = change
+        self._log.cq_samples[index] = Change(
+            index, created, cq.cqn, cq.bank, None, loads.total, loads.largest, loads.smallest
+        )
 
     def _log_qp(self, index: int, created: bool, qpn: int, bank: int, request: QpRequest) -> Change:
         loads = self.numbering.qpns.loads
-        change = Change(index, created, qpn, bank, request, loads.total, loads.largest)
+        change = Change(
+            index, created, qpn, bank, request, loads.total, loads.largest, loads.smallest
+        )
         self._log.qp_changes.append(change)
         self._log.qp_samples[index] = change
         return change

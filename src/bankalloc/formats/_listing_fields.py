@@ -1,7 +1,9 @@
-r"""The patterns that pick keys and values out of a listing.
+r"""Pick the `key value` pairs out of a listing that is text, or JSON that `json` cannot read.
 
-A pasted listing can be wrapped between words or inside one, so in all of these a newline
-may stand for a space or for nothing.
+The two forms have the same pairs with different punctuation. So `KEY` finds the next key in either,
+and needs no balanced braces. A pattern for that key then reads its value. A pasted listing can be
+wrapped between words or inside one, so in every pattern a newline may stand for a space or for
+nothing.
 
 >>> [KEY.search(text)["key"] for text in ("lqpn 8", '"lqpn": 8', "lq\npn 8")]
 ['lqpn', 'lqpn', 'lq\npn']
@@ -11,11 +13,13 @@ may stand for a space or for nothing.
 ['hns_0/1', 'hns_0/-', 'hns_0/']
 >>> [TEXT_VALUES["comm"].match(text)[0] for text in ("[ib_core] ", "my app drv_id 7")]
 ['[ib_core]', 'my app']
->>> len(QP_SIGHTING.findall("LQPN=8 TYPE=RC, {'lqpn': 9, 'type': 'UD'}, lqpn 9 qp-type RC"))
+>>> len(QP_LOOKALIKE.findall("LQPN=8 TYPE=RC, {'lqpn': 9, 'type': 'UD'}, lqpn 9 qp-type RC"))
 2
 """
 
+import json
 import re
+from collections.abc import Iterator
 
 from bankalloc.sim._trace import QP_TYPES
 
@@ -25,7 +29,7 @@ def _wrapped(*words: str) -> str:
     return "(?:" + "|".join(r"\n?".join(map(re.escape, word)) for word in words) + ")"
 
 
-def _run(char: str, most: int) -> str:
+def _repeated(char: str, most: int) -> str:
     """From one to `most` of a character, with line breaks anywhere between."""
     return rf"{char}(?:\n?{char}){{0,{most - 1}}}+"
 
@@ -34,9 +38,9 @@ _KEYS = _wrapped(
     *("link", "dev", "ifname", "port", "lqpn", "type", "pid", "comm"),
     *("qp-type", "ps", "cm-idn", "cqn", "cqe", "srqn", "ctxn", "mrn", "pdn", "data", "qp"),
 )
-_DEVICE = _run(r'[^\s/"]', 64)
+_DEVICE = _repeated(r'[^\s/"]', 64)
 _NEXT_ROW = rf"{_wrapped('link')}\s{{1,8}}{_DEVICE}\n?/"
-_DIGITS = rf"(?:0\n?[xX]\n?{_run('[0-9a-fA-F]', 8)}|{_run('[0-9]', 10)})"
+_DIGITS = rf"(?:0\n?[xX]\n?{_repeated('[0-9a-fA-F]', 8)}|{_repeated('[0-9]', 10)})"
 
 KEY = re.compile(
     rf"""
@@ -57,10 +61,10 @@ TEXT_NUMBER = re.compile(rf"{_DIGITS}(?=\n|$|[^\S\n]++(?![0-9])|[\"'\\])")
 
 TEXT_VALUES = {
     "link": re.compile(
-        rf"{_DEVICE}\n?/(?:\n?(?:{_run('[0-9]', 3)}(?![^\sl])|-|[0-9][^\sl]{{1,9}}))?"
+        rf"{_DEVICE}\n?/(?:\n?(?:{_repeated('[0-9]', 3)}(?![^\sl])|-|[0-9][^\sl]{{1,9}}))?"
     ),
     "dev": re.compile(r"\S{1,64}"),
-    "type": re.compile(rf"{_wrapped(*QP_TYPES)}(?![A-Z0-9_])|{_run('[A-Z0-9_]', 32)}(?=\s)"),
+    "type": re.compile(rf"{_wrapped(*QP_TYPES)}(?![A-Z0-9_])|{_repeated('[A-Z0-9_]', 32)}(?=\s)"),
     "qp-type": re.compile("[A-Z]"),
     "ps": re.compile("[A-Z]"),
     "comm": re.compile(
@@ -77,7 +81,7 @@ TEXT_VALUES = {
 }
 
 # What looks like a QP in any spelling. These are counted against the rows that were read.
-QP_SIGHTING = re.compile(
+QP_LOOKALIKE = re.compile(
     rf"""
     (?<!comm[ ]) (?<!comm":") (?<!comm":[ ]")     # Not a process's name.
     lqpn (?: (?!lqpn) [\s\S] ){{1,200}}?
@@ -111,3 +115,52 @@ COMMAND = re.compile(
     re.VERBOSE,
 )
 PROMPT = re.compile(r"(?:.{0,200}[$#%])?\s*$")
+
+
+def cleaned(text: str) -> str:
+    """The text without escapes, colours, mail quotes and commands. It starts with a newline."""
+    if "\\" in text and ESCAPED.search(text):
+        text = ESCAPE.sub(lambda match: {"n": "\n", "r": "", "t": " ", '"': '"'}[match[1]], text)
+    text = DECORATION.sub("", "\n" + text.replace("\xa0", " "))
+    return COMMAND.sub("\n$", text) if "rdma " in text else text
+
+
+def is_blank(text: str) -> bool:
+    """Whether cleaned text has only prompts and an empty JSON list."""
+    return all(PROMPT.match(line.strip("[]{} ")) for line in set(text.split("\n")))
+
+
+def fields_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each key and its value. JSON's `[{`, `{` and `]` come as keys with an empty value."""
+    position = 0
+    while match := KEY.search(text, position):
+        key, value, position = _pair(match)
+        if value is not None:
+            yield key, value
+
+
+def _pair(match: re.Match[str]) -> tuple[str, str | None, int]:
+    """The key that `match` found, its value if it has a proper one, and where that ends."""
+    text, at = match.string, match.end()
+    if bracket := match["bracket"]:
+        in_prompt = text.startswith(("]#", "]$"), match.start())
+        return "".join(bracket.split()), None if in_prompt else "", at
+    key = match["key"].replace("\n", "")
+    if not match["colon"]:
+        found = TEXT_VALUES.get(key, TEXT_NUMBER).match(text, at)
+        value = found and found[0].replace("\n", "").strip()
+    elif found := JSON_STRING.match(text, at):
+        value = _unquote(found[0].replace("\n", ""))
+    else:
+        found = JSON_NUMBER.match(text, at)
+        value = found[0].replace("\n", "") if found else "" if key == "data" else None
+    if value is None and key in ("pid", "port") and text[at : at + 1].isdigit():
+        value = "?"  # A number with an odd character in it. That is worth a warning.
+    return key, value, found.end() if found else at
+
+
+def _unquote(string: str) -> str:
+    try:
+        return str(json.loads(string, strict=False))
+    except ValueError:
+        return string[1:-1]
