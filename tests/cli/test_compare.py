@@ -78,7 +78,7 @@ def test_plot_writes_a_figure_and_still_prints(run):
 
 
 def test_progress_shows_only_on_a_terminal(run, monkeypatch):
-    monkeypatch.setattr(_terminal, "_PATIENCE", 0)
+    monkeypatch.setattr(_terminal, "_PROGRESS_DELAY", 0)
     monkeypatch.setenv("TERM", "xterm")
     assert run("compare", "--workload", "nvme").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

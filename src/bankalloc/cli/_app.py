@@ -1,11 +1,12 @@
-"""The list of commands."""
+"""The list of commands, and the two that only print: `recorder` and `--version`."""
 
+from importlib.resources import files
 from typing import Annotated
 
 import typer
 
 from bankalloc import __version__
-from bankalloc.cli import _compare, _explain, _inspect, _recorder, _replay, _workload
+from bankalloc.cli import _compare, _explain, _inspect, _replay, _workload
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,7 +19,18 @@ app.command()(_explain.explain)
 app.command()(_replay.replay)
 app.command()(_workload.workload)
 app.command()(_inspect.inspect)
-app.command()(_recorder.recorder)
+
+
+@app.command()
+def recorder() -> None:
+    """Print the bpftrace script that records a host's workload.
+
+    \b
+    bankalloc recorder > record.bt
+    sudo BPFTRACE_PERF_RB_PAGES=1024 bpftrace record.bt > host.events 2>&1
+    bankalloc compare host.events
+    """
+    print((files("bankalloc.formats") / "record.bt").read_text("utf-8"), end="")
 
 
 def _show_version(asked: bool) -> None:

@@ -10,9 +10,9 @@ from typer import Argument, Option
 
 from bankalloc import study
 from bankalloc.cli import _options as opt
-from bankalloc.cli._grids import markdown_lines, text_lines
+from bankalloc.cli._compare_tables import tables
 from bankalloc.cli._pool import pool
-from bankalloc.cli._scoreboard import grids
+from bankalloc.cli._tables import markdown_lines, text_lines
 from bankalloc.cli._terminal import print_csv, progress
 from bankalloc.sim import STRATEGIES, Geometry
 from bankalloc.sim._strategies import runnable_on
@@ -54,7 +54,7 @@ def compare(
             f" Default: {', '.join(DEFAULT_STRATEGIES)}.",
         ),
     ] = None,
-    weight: opt.Weight = opt.Weigh.events,
+    weight: opt.Weight = opt.WeightChoice.events,
     seed: opt.Seed = 0,
     seeds: Annotated[
         int | None,
@@ -136,4 +136,4 @@ def _print(
         print(json.dumps(document, indent=2))
     else:
         lines = markdown_lines if format is Format.markdown else text_lines
-        print(*lines(grids(results, summary, baseline)), sep="\n", flush=True)
+        print(*lines(tables(results, summary, baseline)), sep="\n", flush=True)

@@ -15,7 +15,7 @@ from bankalloc.study import WORKLOADS
 from bankalloc.study._workloads import TraceFile, is_built_in
 
 
-class Weigh(StrEnum):
+class WeightChoice(StrEnum):
     events = "events"
     time = "time"
 
@@ -29,7 +29,7 @@ TRACE_HELP = "A CSV trace, a recording, - for standard input, or a workload's na
 Trace = Annotated[str, Argument(metavar="TRACE", help=TRACE_HELP)]
 Strategy = Annotated[str, Option(metavar="S", help=f"{STRATEGY_HELP}.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed of a synthetic workload.")]
-Weight = Annotated[Weigh, Option(help="Count each sample once, or for as long as it lasts.")]
+Weight = Annotated[WeightChoice, Option(help="Count each sample once, or for as long as it lasts.")]
 DeviceName = Annotated[
     str | None, Option(metavar="NAME", help="Which of a recording's devices to use.")
 ]

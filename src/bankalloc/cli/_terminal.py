@@ -10,10 +10,10 @@ from typing import Protocol
 
 from rich.cells import cell_len
 
-from bankalloc.formats._output import defuse, printable, shortened
+from bankalloc.formats._output import escape_formula, printable, shortened
 
 WIDTH = 80
-_PATIENCE = 0.5  # Seconds before progress is shown.
+_PROGRESS_DELAY = 0.5  # Seconds before progress is shown.
 
 
 class TableOrJson(StrEnum):
@@ -43,7 +43,9 @@ def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(header)
     for row in rows:
-        writer.writerow(defuse(printable(cell)) if isinstance(cell, str) else cell for cell in row)
+        writer.writerow(
+            escape_formula(printable(cell)) if isinstance(cell, str) else cell for cell in row
+        )
 
 
 @contextmanager
@@ -54,7 +56,7 @@ def progress(wanted: bool = True) -> Iterator[Update]:
 
     def update(name: str, events: int, runs: tuple[int, int] = (0, 1)) -> None:
         nonlocal status
-        if not wanted or monotonic() - begun < _PATIENCE:
+        if not wanted or monotonic() - begun < _PROGRESS_DELAY:
             return
         from rich.console import Console
         from rich.live import Live

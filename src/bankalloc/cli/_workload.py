@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument
 
 from bankalloc.cli import _options as opt
-from bankalloc.cli._messages import tell
-from bankalloc.formats._csv_writer import write_rows
+from bankalloc.cli import tell
+from bankalloc.formats._csv import write_rows
 from bankalloc.formats._source import warn
 from bankalloc.sim import Geometry, _specs
 from bankalloc.study import WORKLOADS

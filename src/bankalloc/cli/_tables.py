@@ -1,4 +1,8 @@
-"""Lay tables out as text for a terminal, or as Markdown."""
+"""Lay tables out as text for a terminal, or as Markdown.
+
+rich's tables would squeeze or cut columns that do not fit. A comparison needs every figure whole,
+so here the columns that do not fit go in another block below.
+"""
 
 import re
 import textwrap
@@ -20,59 +24,57 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Grid(NamedTuple):
+class Table(NamedTuple):
     heading: str
     columns: list[str]
     rows: list[Row]
     notes: list[str]
 
 
-def text_lines(grids: Iterable[Grid]) -> Iterator[str]:
-    for place, grid in enumerate(grids):
+def text_lines(tables: Iterable[Table]) -> Iterator[str]:
+    for place, table in enumerate(tables):
         yield from [""] * (place > 0)
-        yield grid.heading
-        yield from _text_table(grid)
-        for note in grid.notes:
+        yield table.heading
+        yield from _text_table(table)
+        for note in table.notes:
             yield from textwrap.wrap(printable(note), WIDTH)
 
 
-def markdown_lines(grids: Iterable[Grid]) -> Iterator[str]:
+def markdown_lines(tables: Iterable[Table]) -> Iterator[str]:
     """The cells are padded, so that the source reads as a table in a plain mail too."""
-    for place, grid in enumerate(grids):
-        table = [
-            ["workload", "source", *grid.columns],
-            *([*row[:2], *row.cells] for row in grid.rows),
-        ]
-        table = [[_escaped(cell) for cell in row] for row in table]
-        widths = [max(3, *map(cell_len, column)) for column in zip(*table, strict=True)]
-        table.insert(1, ["-" * (width - 1) + "-:"[n > 1] for n, width in enumerate(widths)])
+    for place, table in enumerate(tables):
+        rows = [["workload", "source", *table.columns]]
+        rows += [[row.label, row.source, *row.cells] for row in table.rows]
+        rows = [[_escaped(cell) for cell in row] for row in rows]
+        widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["-" * (width - 1) + "-:"[n > 1] for n, width in enumerate(widths)])
         yield from [""] * (place > 0)
-        yield from [grid.heading, ""]
-        for row in table:
+        yield from [table.heading, ""]
+        for row in rows:
             cells = (pad(cell, widths[n], right=n > 1) for n, cell in enumerate(row))
             yield f"| {' | '.join(cells)} |"
-        yield from [""] * bool(grid.notes)
-        yield from (f"- {_escaped(note)}" for note in grid.notes)
+        yield from [""] * bool(table.notes)
+        yield from (f"- {_escaped(note)}" for note in table.notes)
 
 
-def _text_table(grid: Grid) -> Iterator[str]:
-    labels = shortened([row.label for row in grid.rows], 34, cell_len)
+def _text_table(table: Table) -> Iterator[str]:
+    labels = shortened([row.label for row in table.rows], 34, cell_len)
     width = max(map(cell_len, labels.values()))
-    stubs = [f"{pad(labels[row.label], width)}  {row.source:<9}" for row in grid.rows]
-    stubs.insert(0, " " * cell_len(stubs[0]))
+    row_headings = [f"{pad(labels[row.label], width)}  {row.source:<9}" for row in table.rows]
+    row_headings.insert(0, " " * cell_len(row_headings[0]))
 
-    headings = shortened(grid.columns, 32, cell_len)
-    cells = zip(grid.columns, *(row.cells for row in grid.rows), strict=True)
+    headings = shortened(table.columns, 32, cell_len)
+    cells = zip(table.columns, *(row.cells for row in table.rows), strict=True)
     columns = [[headings[name], *_aligned(rest)] for name, *rest in cells]
     widths = [max(4, *map(cell_len, column)) for column in columns]
-    spare = WIDTH - len(stubs[0]) - sum(widths)
+    spare = WIDTH - len(row_headings[0]) - sum(widths)
     gap = 1 if len(widths) <= spare < 2 * len(widths) else 2  # Close up, if that makes it fit.
 
-    lines = stubs
+    lines = row_headings
     for column, width in zip(columns, widths, strict=True):
-        if cell_len(lines[0]) + gap + width > WIDTH and lines is not stubs:
+        if cell_len(lines[0]) + gap + width > WIDTH and lines is not row_headings:
             yield from [*map(str.rstrip, lines), ""]  # The other columns go in a block below.
-            lines = stubs
+            lines = row_headings
         lines = [a + pad(b, gap + width, right=True) for a, b in zip(lines, column, strict=True)]
     yield from map(str.rstrip, lines)
 

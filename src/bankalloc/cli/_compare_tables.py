@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bankalloc.cli._grids import Grid, Row
+from bankalloc.cli._tables import Row, Table
 from bankalloc.study import Result, Summary, summarize
 
-_MOST_ZERO_ROWS = 4
+_MAX_ZERO_ROWS = 4
 
 
 class _Topic(NamedTuple):
@@ -37,23 +37,23 @@ _PROBES = _Topic("probes_per_alloc", ".1f", "Probes: numbers examined for each Q
 _TIME = _Topic("ns_per_event", ".0f", "Time: this library's own nanoseconds for each event.", "")
 
 
-def grids(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Grid]:
+def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
     topics = list(_ALWAYS)
     if any(result.probes_per_alloc not in (1, None) for result in results):
         topics.append(_PROBES)
     if any(result.ns_per_event is not None for result in results):
         topics.append(_TIME)
     for topic in topics:
-        grid = _grid(results, topic, baseline)
+        table = _table(results, topic, baseline)
         if topic is _BALANCE:
-            _add_floor(grid, results, baseline)
-            grid.notes.extend(_method(results, intervals, baseline))
+            _add_floor(table, results, baseline)
+            table.notes.extend(_method(results, intervals, baseline))
         elif topic is _FAILURES and baseline is None:
-            _fold_zeros(grid)
-        yield grid
+            _fold_zeros(table)
+        yield table
 
 
-def _grid(results: list[Result], topic: _Topic, baseline: str | None) -> Grid:
+def _table(results: list[Result], topic: _Topic, baseline: str | None) -> Table:
     """Against a baseline, its own column shows its values, to give the differences a scale."""
     rows = {result.workload: Row(result.workload, result.source, []) for result in results}
     plain = summarize(results, topic.metric)
@@ -63,8 +63,8 @@ def _grid(results: list[Result], topic: _Topic, baseline: str | None) -> Grid:
         rows[summary.workload].cells.append(_cell(difference if signed else summary, topic, signed))
     strategies = list(dict.fromkeys(result.strategy for result in results))
     if baseline is not None:
-        return Grid(f"{topic.heading} Signed: difference.", strategies, [*rows.values()], [])
-    return Grid(f"{topic.heading} {topic.ideal}".strip(), strategies, [*rows.values()], [])
+        return Table(f"{topic.heading} Signed: difference.", strategies, [*rows.values()], [])
+    return Table(f"{topic.heading} {topic.ideal}".strip(), strategies, [*rows.values()], [])
 
 
 def _cell(summary: Summary, topic: _Topic, signed: bool) -> str:
@@ -77,17 +77,17 @@ def _cell(summary: Summary, topic: _Topic, signed: bool) -> str:
     return f"{text} ±{summary.high - summary.mean:{digits}}"
 
 
-def _add_floor(grid: Grid, results: list[Result], baseline: str | None) -> None:
+def _add_floor(table: Table, results: list[Result], baseline: str | None) -> None:
     """Refusals change a run's floor, so the column has the lowest."""
     floors: dict[str, float] = {}
     for summary in summarize(results, "affinity_floor"):
         if summary.mean is not None:
             floors[summary.workload] = min(summary.mean, floors.get(summary.workload, summary.mean))
     if floors:
-        grid.columns.append("floor")
-        for row in grid.rows:
+        table.columns.append("floor")
+        for row in table.rows:
             row.cells.append(f"{floors[row.label]:.2f}" if row.label in floors else "-")
-        grid.notes.append("floor: no policy that keeps every QP beside its send CQ can do better.")
+        table.notes.append("floor: no policy that keeps every QP beside its send CQ can do better.")
 
 
 def _method(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[str]:
@@ -104,9 +104,9 @@ def _method(results: list[Result], intervals: bool, baseline: str | None) -> Ite
         yield "A recording or a trace has one run, and so no interval."
 
 
-def _fold_zeros(grid: Grid) -> None:
-    zeros = [row for row in grid.rows if set(row.cells) <= {"0", "0 ±0"}]
-    if len(zeros) > _MOST_ZERO_ROWS:
-        grid.rows[:] = [row for row in grid.rows if row not in zeros]
-        label = f"the other {len(zeros)}" if grid.rows else f"all {len(zeros)}"
-        grid.rows.append(Row(label, "", ["0"] * len(grid.columns)))
+def _fold_zeros(table: Table) -> None:
+    zeros = [row for row in table.rows if set(row.cells) <= {"0", "0 ±0"}]
+    if len(zeros) > _MAX_ZERO_ROWS:
+        table.rows[:] = [row for row in table.rows if row not in zeros]
+        label = f"the other {len(zeros)}" if table.rows else f"all {len(zeros)}"
+        table.rows.append(Row(label, "", ["0"] * len(table.columns)))
