@@ -1,20 +1,100 @@
-"""The allocator's rules, written to be plainly right and sharing no code with it."""
+"""The model that allocators are checked against. It shares no code with `BankAllocator`.
 
+It is written to be plainly right, and its cost does not grow with `size`. Each bank has a frontier,
+which is its lowest ID that was never taken. The bank's free IDs are a sorted list of those below
+the frontier, called holes, and every ID from the frontier on that is not taken.
+"""
+
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from operator import index
 from typing import Any
 
 from sortedcontainers import SortedList
 
 from bankalloc import InUseError, NoSpaceError, NotAllocatedError
-from bankalloc._core.arguments import QP_BANKS, Reuse
+from bankalloc._core.arguments import QP_BANKS, DefaultCount, Reuse
 from bankalloc._stored import blank, model_state
-from bankalloc.testing._banking import banking_for
+
+_BITS = 33
+
+
+class ByRemainder:
+    """Which IDs are in which bank, when an ID's bank is `id % num_banks`."""
+
+    masks: tuple[int, ...] | None = None
+
+    def __init__(self, num_banks: int) -> None:
+        self.num_banks = num_banks
+
+    def bank_of(self, id: int) -> int:
+        return id % self.num_banks
+
+    def count_below(self, id: int, bank: int) -> int:
+        return len(range(bank, id, self.num_banks))
+
+    def first_from(self, id: int, bank: int) -> int:
+        return id + (bank - id) % self.num_banks
+
+
+class ByMasks(ByRemainder):
+    """The same for masks.
+
+    An aligned run of 2**n IDs is spread evenly over the banks that its n low bits can reach. So
+    counting and searching work on whole runs, one for each bit of an ID.
+    """
+
+    masks: tuple[int, ...]
+
+    def __init__(self, masks: tuple[int, ...]) -> None:
+        self.num_banks, self.masks = 2 ** len(masks), masks
+        self.reach = [{0}]  # By n: the banks of the IDs below 2**n.
+        for bit in range(_BITS):
+            banks, flip = self.reach[-1], self.bank_of(1 << bit)
+            self.reach.append(banks if flip in banks else banks | {bank ^ flip for bank in banks})
+
+    def bank_of(self, id: int) -> int:
+        return sum((id & mask).bit_count() % 2 << bit for bit, mask in enumerate(self.masks))
+
+    def count_below(self, id: int, bank: int) -> int:
+        runs = ((id >> n + 1 << n + 1, n) for n in range(_BITS) if id >> n & 1)
+        return sum(2**n // len(self.reach[n]) for start, n in runs if self._has(start, n, bank))
+
+    def first_from(self, id: int, bank: int) -> int:
+        n = 0
+        while not self._has(id, n, bank):  # Pass ever longer runs,
+            id += 1 << n
+            n = min((id & -id).bit_length() - 1, _BITS)
+        for half in reversed(range(n)):  # then narrow the one that has the bank.
+            id += 0 if self._has(id, half, bank) else 1 << half
+        return id
+
+    def _has(self, start: int, n: int, bank: int) -> bool:
+        return self.bank_of(start) ^ bank in self.reach[n]
+
+
+def banking_for(num_banks: int, masks: Iterable[int] | None) -> ByRemainder:
+    if masks is None:
+        return ByRemainder(index(num_banks))
+    banking = _by_masks(tuple(map(index, masks)))
+    if num_banks != banking.num_banks and not isinstance(num_banks, DefaultCount):
+        raise ValueError(f"bank_masks gives {banking.num_banks} banks, not {num_banks}")
+    return banking
+
+
+@lru_cache(maxsize=16)
+def _by_masks(masks: tuple[int, ...]) -> ByMasks:
+    if len(masks) > 12 or not all(0 < mask < 2**31 for mask in masks):
+        raise ValueError("bank_masks must be at most 12 numbers from 1 to 2**31 - 1")
+    banking = ByMasks(masks)
+    if len(banking.reach[-1]) < banking.num_banks:
+        raise ValueError("bank_masks must be independent under XOR")
+    return banking
 
 
 class ReferenceAllocator:
     """`BankAllocator`'s rules on sorted lists. Neither time nor memory grows with `size`.
-
-    A bank's free IDs are its holes, and all from its frontier on that are not live or retired.
 
     Examples:
         >>> model = ReferenceAllocator(32, 8, 8, reuse="cyclic")
@@ -122,8 +202,8 @@ class ReferenceAllocator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = model_state(state)
         live, retired, last = (state.pop(key) for key in ("live", "retired", "last"))
-        shape = (state[key] for key in ("size", "num_banks", "reserved", "reuse"))
-        ReferenceAllocator.__init__(self, *shape, bank_masks=state["bank_masks"])
+        dims = (state[key] for key in ("size", "num_banks", "reserved", "reuse"))
+        ReferenceAllocator.__init__(self, *dims, bank_masks=state["bank_masks"])
         for id in [*live, *retired]:
             ReferenceAllocator.claim(self, id)
         for id in retired:
@@ -159,3 +239,70 @@ class ReferenceAllocator:
     def _hand_out(self, id: int) -> int:
         self._last[self._banking.bank_of(id)] = self.claim(id)
         return id
+
+
+class CheckerModel(ReferenceAllocator):
+    """The model, with the questions that only the checker asks of it."""
+
+    def state(self, id: int) -> str:
+        if not 0 <= id < self.size:
+            return "out of range"
+        if id < self.reserved:
+            return "reserved"
+        return "already live" if id in self._live else "free"
+
+    def why_not(self, id: int, among: list[int] | None, balanced: bool, exact: bool) -> str | None:
+        """Why `alloc` may not give this ID now, if it may not."""
+        if (state := self.state(id)) != "free":
+            return f"which is {state}"
+        bank = self._banking.bank_of(id)
+        if among is not None and bank not in among:
+            return f"which is in bank {bank}"
+        if balanced:
+            least = self._least_loaded(among)
+            assert least is not None  # There is a free ID.
+            if self._loads[bank] != self._loads[least]:
+                return (
+                    f"but its bank, {bank}, is not a least-loaded one: loads are {self.loads}."
+                    " If it has no banks, pass balanced=False"
+                )
+            bank = least
+        if exact and id != self._next_in(bank):
+            return f"but {self.reuse} reuse gives {self._next_in(bank)}"
+        return None
+
+    def hand_out(self, id: int) -> None:
+        self._hand_out(id)
+
+    def room(self, among: list[int] | None) -> int:
+        if among is None:
+            return self.available
+        return sum(self._room[bank] for bank in self._with_room(among))
+
+    def nth_live(self, pick: int) -> int:
+        return self._in_order[pick % len(self)]
+
+    def nth_dead(self, pick: int) -> int:
+        """One of the IDs that are not live, from -1 to a little past the end."""
+        return self._nth_gap(-1, pick % (self.size + self.num_banks + 1 - len(self)))
+
+    def lowest_free(self, id: int) -> int:
+        """The first ID from `id` on that is not live. It may be past the end."""
+        return self._nth_gap(id, 0) if id in self._live else id
+
+    def lowest_block(self, count: int, align: int) -> int | None:
+        start = self.reserved
+        while (start := start + -start % align) + count <= self.size:
+            blocker = next(self._in_order.irange(start, start + count - 1, reverse=True), None)
+            if blocker is None:
+                return start
+            start = self.lowest_free(blocker + 1)
+        return None
+
+    def _nth_gap(self, start: int, n: int) -> int:
+        """The ID that has `n` IDs that are not live between `start` and itself."""
+        live, first = self._in_order, self._in_order.bisect_left(start)
+        passed = bisect_left(
+            range(len(live) - first), n + 1, key=lambda k: live[first + k] - start - k
+        )
+        return start + n + passed

@@ -6,8 +6,8 @@ import textwrap
 IMPORTS = "import pytest\nfrom bankalloc import InUseError, NoSpaceError, NotAllocatedError\n"
 
 _SHORT = 40  # Calls. Up to here a script is left as it is, with every result.
-_LONGEST_BODY = 24
-_FEWEST_FOLDED = 6
+_MAX_BODY = 24
+_MIN_FOLDED = 6
 _NUMBER = re.compile(r"(?<![\w'])-?[0-9]+")
 
 _Call = tuple[str, list[int]]  # Code with a `{}` for each number, and the numbers.
@@ -45,7 +45,7 @@ def _folded(lines: list[str]) -> list[str]:
     folded, at = [], 0
     while at < len(calls):
         body, times = _best_loop(calls, at)
-        if times < 3 or body * times < _FEWEST_FOLDED:
+        if times < 3 or body * times < _MIN_FOLDED:
             folded.append(lines[at])
             at += 1
             continue
@@ -62,8 +62,8 @@ def _folded(lines: list[str]) -> list[str]:
 def _best_loop(calls: list[_Call], at: int) -> tuple[int, int]:
     """The length of body, and the count, of the loop from here that saves the most lines."""
     best = 1, 1
-    for body in range(1, _LONGEST_BODY + 1):
-        if best[1] > 2 * _LONGEST_BODY:
+    for body in range(1, _MAX_BODY + 1):
+        if best[1] > 2 * _MAX_BODY:
             break
         end = at + body
         while end < len(calls) and _continues(calls, end, body, first=end < at + 2 * body):

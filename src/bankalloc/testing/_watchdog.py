@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_LOOK = 0.05  # Seconds between looks, at most.
+_POLL_SECONDS = 0.05  # At most.
 _TRIES = 50
 
 
@@ -59,7 +59,7 @@ class Watchdog:
         thread.start()
         try:
             while thread.is_alive():
-                thread.join(min(self.timeout / 4, _LOOK))
+                thread.join(min(self.timeout / 4, _POLL_SECONDS))
                 now = monotonic()
                 for since, call in self._calls.copy().values():
                     if now - since > self.timeout:
