@@ -11,10 +11,10 @@ compare: .venv/.base
 	@$(BIN)/bankalloc compare
 
 test: .venv/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto $(ARGS)
 
 test-python: .venv/.dev
-	BANKALLOC_PURE=1 $(BIN)/python -m pytest $(ARGS)
+	BANKALLOC_PURE=1 $(BIN)/python -m pytest -n auto $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -56,7 +56,7 @@ test-lowest: .venv/.dev
 	$(BIN)/python tools/lowest.py >.venv-lowest/constraints.txt
 	$(PIP) --python .venv-lowest/bin/python install \
 		--constraint .venv-lowest/constraints.txt --editable ".[plot,testing]" --group test
-	.venv-lowest/bin/python -m pytest -W ignore::DeprecationWarning
+	.venv-lowest/bin/python -m pytest -n auto -W ignore::DeprecationWarning
 
 docs: .venv/.dev
 	$(PIP) install --group docs
@@ -65,7 +65,7 @@ docs: .venv/.dev
 FUZZ_SECONDS ?= 120
 fuzz: .venv/.dev
 	$(PIP) install --group fuzz
-	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -m hypothesis
+	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -m "hypothesis or slow"
 	for target in trace listing snapshot; do \
 		$(BIN)/python tools/fuzz_readers.py $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done

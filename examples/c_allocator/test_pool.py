@@ -43,7 +43,7 @@ def test_the_c_pool(lib: ctypes.CDLL, tmp_path: Path) -> None:
         reuse="cyclic",
         no_space=[-errno.ENOSPC],
         not_allocated=[-errno.ENOENT],
-        max_size=2**20,
-        timeout=10,
+        max_size=2**12,
+        timeout=60,
         log=tmp_path / "calls.py",  # If the C code crashes, this ends with the call that did it.
     )

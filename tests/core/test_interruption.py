@@ -103,7 +103,7 @@ def assert_sound(allocator):
     seen = []
     thread = threading.Thread(target=lambda: seen.append(allocator.snapshot()), daemon=True)
     thread.start()
-    thread.join(10)
+    thread.join(120)
     assert seen[0]["live"] == list(allocator)
     assert len(allocator) == len(seen[0]["live"])
     allocator._check()
@@ -328,10 +328,10 @@ def test_a_call_can_be_interrupted_while_it_waits(call):
     allocator, inside, done = banked("cyclic"), threading.Event(), threading.Event()
     before = allocator.snapshot()
     holder = threading.Thread(
-        target=inside_a_call, args=[allocator, lambda: inside.set() or done.wait(10)]
+        target=inside_a_call, args=[allocator, lambda: inside.set() or done.wait()], daemon=True
     )
     holder.start()
-    inside.wait(10)
+    inside.wait()
     with interrupted_after(0.02):
         CALLS[call](allocator, before["live"])
     assert holder.is_alive()

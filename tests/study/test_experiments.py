@@ -1,6 +1,6 @@
 """Seeds, intervals, baselines and executors."""
 
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import asdict, replace
 from multiprocessing import get_context
 
@@ -45,7 +45,11 @@ def test_differences_are_paired_by_seed():
 
 
 @pytest.mark.parametrize(
-    "make", [ThreadPoolExecutor, lambda count: ProcessPoolExecutor(count, get_context("spawn"))]
+    "make",
+    [
+        pytest.param(ThreadPoolExecutor, marks=pytest.mark.slow),
+        lambda count: ProcessPoolExecutor(count, get_context("spawn")),
+    ],
 )
 def test_an_executor_changes_neither_results_nor_order_nor_warnings(make):
     def run(executor):
@@ -66,12 +70,15 @@ def test_an_executor_changes_neither_results_nor_order_nor_warnings(make):
 
 
 def test_a_failure_cancels_the_runs_that_wait():
-    started = []
+    futures = []
 
-    def broken(geometry):
-        started.append(geometry)
-        raise KeyError
+    class FirstFails(Executor):
+        def submit(self, work, *arguments):
+            futures.append(Future())
+            if len(futures) == 1:
+                futures[0].set_exception(KeyError())
+            return futures[-1]
 
-    with ThreadPoolExecutor(1) as executor, pytest.raises(KeyError):
-        compare(["grow"], ["ida", broken], seeds=5000, executor=executor)
-    assert len(started) < 5000
+    with pytest.raises(KeyError):
+        compare(["grow"], ["ida"], seeds=3, executor=FirstFails())
+    assert [future.cancelled() for future in futures] == [False, True, True]

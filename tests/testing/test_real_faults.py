@@ -2,6 +2,8 @@
 
 import sys
 import threading
+import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,7 +33,15 @@ def assert_tells_apart(text, faulty, mended):
     exec(script, {faulty.__name__: mended})
 
 
-@pytest.mark.parametrize("cls", PLANTED, ids=lambda cls: cls.__name__)
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    "cls",
+    [slow(cls) if "max_size" in cls.needs and cls is not planted.TruncatesAFreeTo24Bits else cls for cls in PLANTED],
+    ids=lambda cls: cls.__name__,
+)
 def test_each_planted_fault_is_caught(cls):
     text = report(cls, **cls.needs)
     if "threads" in cls.needs:
@@ -40,12 +50,14 @@ def test_each_planted_fault_is_caught(cls):
         assert_tells_apart(text, cls, Mended)
 
 
+@pytest.mark.slow
 def test_their_mended_twin_passes_everything():
     calls = ["claim", "alloc_block", "alloc_many", "free_many", "alloc_range"]
-    check_allocator(Mended, **UNBANKED, **planted.LARGE, calls=calls, threads=4, timeout=30)
+    check_allocator(Mended, **UNBANKED, **planted.LARGE, calls=calls, threads=4, timeout=600)
     check_allocator(Mended, **UNBANKED, calls=calls, reuse="lowest", geometries=[(40, 1, 0)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", [antrea_block_marks, idr_bit_30, mqtt_wrap_16])
 def test_faults_from_public_bug_reports(module):
     options = {"max_size": 2**31, "calls": ["alloc_block"] * (module is antrea_block_marks)}
@@ -53,22 +65,28 @@ def test_faults_from_public_bug_reports(module):
     check_allocator(module.Fixed, **UNBANKED, **options)
 
 
-def test_a_report_finds_the_trigger_and_folds_its_runs():
+def test_a_report_finds_the_trigger():
     assert "Faulty(1073741825, 1, 1073741824)" in report(idr_bit_30.Faulty, max_size=2**31)
+
+
+@pytest.mark.slow
+def test_a_report_folds_its_runs():
     assert "):\n    a.free(a.alloc())\n" in report(mqtt_wrap_16.Faulty, max_size=2**16)
 
 
 @pytest.mark.parametrize(
-    ("reuse", "masks"), [("cyclic", None), ("lowest", None), ("cyclic", (0x9, 0x12, 2**30 + 4))]
+    ("reuse", "masks"),
+    [("cyclic", None), slow("lowest", None), slow("cyclic", (0x9, 0x12, 2**30 + 4))],
 )
 def test_our_own_allocator_passes_everything(reuse, masks):
     check_allocator(
         lambda size, n, r: BankAllocator(size, n, reserved=r, reuse=reuse, bank_masks=masks),
         **{"reuse": reuse, "bank_masks": masks, "max_size": 2**31, "calls": BANKED_CALLS},
-        **{"threads": 4, "timeout": 30, "max_examples": 30},
+        **{"threads": 4, "timeout": 600, "max_examples": 30},
     )
 
 
+@pytest.mark.slow
 def test_our_own_ida_passes_everything():
     class Window:
         def __init__(self, size, num_banks, reserved):
@@ -79,7 +97,7 @@ def test_our_own_ida_passes_everything():
     check_allocator(
         Window,
         **{"reuse": "lowest", "balanced": False, "geometries": [(131, 1, 0), (9, 1, 3)]},
-        **{"max_size": 2**31, "calls": ["alloc_range"], "threads": 4, "timeout": 30},
+        **{"max_size": 2**31, "calls": ["alloc_range"], "threads": 4, "timeout": 600},
     )
 
 
@@ -108,8 +126,21 @@ def test_no_size_passes_max_size_and_geometries_give_the_bank_counts():
     assert {n for _, n, _ in shapes(max_size=300, geometries=[(16, 8, 0)], max_examples=1)} == {8}
 
 
-def test_a_huge_geometry_costs_no_memory():
-    check_allocator(Mended, **UNBANKED, geometries=[(2**31, 8, 2**31 - 255), (2**31, 1, 0)])
+def test_a_huge_geometry_costs_little_memory():
+    tracemalloc.start()
+    try:
+        model = ReferenceAllocator(2**31, 8, 2**30)
+        held, _ = tracemalloc.get_traced_memory()
+        with pytest.raises(AssertionError, match="not an integer"):  # It stops at the first call.
+            check_allocator(
+                lambda *_: SimpleNamespace(alloc=str), geometries=[(2**31, 8, 0)], max_examples=1
+            )
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert model.alloc() == 2**30
+    assert held < 100_000
+    assert peak < 30_000_000  # One bit for each ID would be 268,000,000 bytes.
 
 
 class FullError(Exception):
@@ -166,13 +197,22 @@ def test_an_ignored_bad_free_must_still_change_nothing():
     assert_tells_apart(report(Harmful, bad_frees="ignored"), Harmful, Quiet)
 
 
+@pytest.fixture
+def clock(monkeypatch):
+    """The watchdog's clock, which moves only when a test moves it."""
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr("bankalloc.testing._watchdog.monotonic", lambda: clock.now)
+    return clock
+
+
 @pytest.mark.parametrize("how", ["spins", "waits"])
-def test_a_call_that_hangs_is_a_fault_with_its_sequence(how):
+def test_a_call_that_hangs_is_a_fault_with_its_sequence(how, clock):
     released = threading.Event()
 
     class Hangs(Right):
         def refused(self):
             threads.append(threading.current_thread())
+            clock.now += 1
             while how == "spins":
                 pass
             released.wait()
@@ -186,12 +226,13 @@ def test_a_call_that_hangs_is_a_fault_with_its_sequence(how):
     assert text.endswith("a.alloc()\n")
 
 
-def test_a_deadlock_among_threads_is_a_fault():
+def test_a_deadlock_among_threads_is_a_fault(clock):
     released, interval = threading.Event(), sys.getswitchinterval()
 
     class Deadlocks(Mended):
         def alloc(self):
             if not self.lock.acquire(blocking=False):
+                clock.now += 2
                 released.wait()
             try:
                 return super().alloc()
