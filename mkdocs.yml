@@ -13,6 +13,7 @@ nav:
       - allocators.md
       - interruption.md
       - embedding.md
+      - time-wait.md
   - Compare:
       - strategies.md
       - comparing.md

@@ -1,5 +1,8 @@
 """A driver model in SimPy: many clients, slow firmware that sometimes fails, and a leak check.
 
+Dead QPNs wait on SimPy's clock. The device records itself, and `compare` then plays that record
+under other strategies.
+
 Run it with `python examples/simpy_driver.py`. It needs `pip install simpy`.
 """
 
@@ -11,8 +14,12 @@ import simpy
 
 from bankalloc import NoSpaceError
 from bankalloc.sim import Context, Cq, Device, Geometry, Hooks, Qp
+from bankalloc.study import compare
 
 Process = Generator[simpy.Event, object, None]
+
+GEOMETRY = Geometry(num_qps=1024)
+TIME_WAIT = 10  # In SimPy's unit, which this model takes to be seconds.
 
 
 class FirmwareError(Exception):
@@ -33,9 +40,18 @@ class FlakyFirmware(Hooks):
 class Host:
     def __init__(self, seed: int) -> None:
         self.env, self.random = simpy.Environment(), Random(seed)
-        self.device = Device("hns-context", Geometry(num_qps=512), hooks=FlakyFirmware(self.random))
+        hooks = FlakyFirmware(self.random)
+        self._device = Device(
+            "hns-context", GEOMETRY, hooks=hooks, time_wait=TIME_WAIT, record=True
+        )
         self.mailbox = simpy.Resource(self.env, capacity=2)
         self.tally: Counter[str] = Counter()
+
+    @property
+    def device(self) -> Device:
+        """The device, with its clock set to SimPy's. That frees the QPNs that are due."""
+        self._device.advance(self.env.now)
+        return self._device
 
     def command(self) -> Process:
         """One firmware command: queue for the mailbox, then wait for the answer."""
@@ -82,6 +98,7 @@ def main() -> None:
         host.env.process(host.client())
     host.env.run(until=60)
     print("QP loads at time 60:", *host.device.qp_loads)
+    print("QPNs waiting then:", len(host.device.waiting))
     host.env.run()
     for what, count in sorted(host.tally.items()):
         print(f"{count:5} {what}")
@@ -90,6 +107,12 @@ def main() -> None:
     assert not host.device.qps
     assert not host.device.cqs
     print("No leaks.")
+
+    print("\nThe same run under other strategies:")
+    print("strategy     imbalance  soonest reuse  refused")
+    trace, strategies = {"host": host.device.events}, ["ida", "cyclic", "banked", "hns-context"]
+    for r in compare(trace, strategies, GEOMETRY, weight="time", time_wait=TIME_WAIT):
+        print(f"{r.strategy:<13}{r.imbalance:>9.2f}{r.min_reuse_seconds:>13.1f} s{r.failures:>9}")
 
 
 if __name__ == "__main__":

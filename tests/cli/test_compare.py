@@ -18,6 +18,7 @@ KEYS = [
     *("min_reuse_distance", "highest_qpn", "send_affinity", "affinity", "failures"),
     "probes_per_alloc",
 ]
+LATER = ["time_wait", "min_reuse_seconds"]
 TRACE = "op,name\ncreate_qp,q\n"
 
 
@@ -30,11 +31,13 @@ def test_json_and_csv_have_every_metric(run):
     as_json = run("compare", "--workload", "nvme", "--format", "json")
     assert json.loads(as_json.out)["version"] == 1
     assert json.loads(as_json.out)["sources"] == {"nvme": "recorded"}
-    assert [list(row) for row in results(as_json)] == [[*KEYS, "affinity_floor", "seed"]] * 5
+    assert [list(row) for row in results(as_json)] == [
+        [*KEYS, "affinity_floor", "seed", *LATER]
+    ] * 5
     as_csv = csv.DictReader(
         io.StringIO(run("compare", "--workload", "nvme", "--format", "csv").out)
     )
-    assert as_csv.fieldnames == [*KEYS, "source", "affinity_floor", "seed", "weight"]
+    assert as_csv.fieldnames == [*KEYS, "source", "affinity_floor", "seed", "weight", *LATER]
     assert list(as_csv) == [
         {key: "" if value is None else str(value) for key, value in row.items()}
         | {"source": "recorded", "weight": "events"}
@@ -57,7 +60,7 @@ def test_the_table_fits_80_columns_with_all_strategies_and_long_names(run):
 def test_a_recording_compares_as_its_csv(run):
     paths = (BUNDLED / "nvme.events", BUNDLED / "nvme.csv")
     raw, table = (results(run("compare", path, "--format", "json")) for path in paths)
-    assert raw == table
+    assert [row | {"min_reuse_seconds": None} for row in raw] == table  # The CSV has no times.
 
 
 def test_help_describes_each_workload_in_one_line(run):
@@ -151,6 +154,15 @@ def test_a_users_recording_compares_by_time(run):
     given = run("compare", BUNDLED / "mpi.events", "--weight", "time", "--format", "json")
     assert json.loads(given.out)["weight"] == "time"
     assert results(given) != results(run("compare", "mpi", "--format", "json"))
+
+
+def test_the_tables_name_the_wait_and_its_unit(run):
+    by_time = run("compare", "servers", "--weight", "time", "--time-wait", 60).out
+    assert "waits for 60 seconds." in by_time
+    assert by_time.partition("Reuse time:")[2].splitlines()[2].split()[2] == "60.2"
+    assert "waits for 1,000 events." in run("compare", "nvme", "--time-wait", 1000).out
+    assert "waits for 5 events." in run("explain", "nvme", "--time-wait", 5).out
+    assert "--weight time" in run("compare", "nvme", "--time-wait", 0.5).err
 
 
 def holds(old, new):

@@ -6,6 +6,7 @@ import pytest
 def test_json_has_the_documented_keys(run):
     found = json.loads(run("explain", "perftest-jobs", "--weight", "time", "--format", "json").out)
     keys = ["version", "weight", "imbalance", "affinity_floor", "worst", "contexts", "cqs"]
+    keys.append("time_wait")
     assert (list(found), found["version"], found["weight"]) == (keys, 1, "time")
     assert list(found["worst"]) == ["event", "time", "loads"]
     assert list(found["contexts"][0]) == ["ctx", "pid", "comm", "share"]

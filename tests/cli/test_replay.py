@@ -125,3 +125,15 @@ def test_masks_reach_replay_and_inspect(run):
     listing = run("replay", "-", *flags, "--format", "rdma", stdin=trace).out
     (device,) = json.loads(run("inspect", *flags, "--format", "json", stdin=listing).out)["devices"]
     assert (device["qpns"], device["loads"]) == ([8, 16], [0, 1, 1, 0, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("flags", "numbers", "unit"),
+    [([], ["8", "9", "8"], "2 events"), (["--weight", "time"], ["8", "8", "9"], "2 seconds")],
+)
+def test_the_wait_counts_events_or_seconds(run, flags, numbers, unit):
+    trace = "op,name,time\ncreate_qp,a,-9\ndestroy_qp,a,-8\ncreate_qp,b,-6\ncreate_qp,c,-6\n"
+    out = run("replay", "-", "--strategy", "ida", "--time-wait", 2, *flags, stdin=trace).out
+    assert [line.split()[1] for line in out.splitlines()[1:4]] == numbers
+    assert out.endswith(f"waits for {unit}. Waiting at the end: 0.\n")
+    assert "no times" in run("replay", "-", "--time-wait", 2, "--weight", "time", stdin=TRACE).err

@@ -39,7 +39,10 @@ def slow(*values):
 
 @pytest.mark.parametrize(
     "cls",
-    [slow(cls) if "max_size" in cls.needs and cls is not planted.TruncatesAFreeTo24Bits else cls for cls in PLANTED],
+    [
+        slow(cls) if "max_size" in cls.needs and cls is not planted.TruncatesAFreeTo24Bits else cls
+        for cls in PLANTED
+    ],
     ids=lambda cls: cls.__name__,
 )
 def test_each_planted_fault_is_caught(cls):

@@ -55,6 +55,7 @@ def compare(
         ),
     ] = None,
     weight: opt.Weight = opt.WeightChoice.events,
+    time_wait: opt.TimeWait = 0,
     seed: opt.Seed = 0,
     seeds: Annotated[
         int | None,
@@ -84,6 +85,7 @@ def compare(
         seeds=seeds or 1,
         time=time,
         history=plot is not None,
+        time_wait=time_wait,
     )
     check_baseline(baseline, runs[0].strategies)
     total = sum(len(run.strategies) for run in runs)
@@ -129,6 +131,7 @@ def _print(
             "results": [{key: getattr(result, key) for key in keys} for result in results],
             "sources": {result.workload: result.source for result in results},
             "weight": results[0].weight,
+            "time_wait": results[0].time_wait,
         }
         if summary:
             document["baseline"] = baseline

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bankalloc.cli._tables import Row, Table
+from bankalloc.cli._terminal import wait_note
 from bankalloc.study import Result, Summary, summarize
 
 _MAX_ZERO_ROWS = 4
@@ -34,11 +35,19 @@ _ALWAYS = (
     _FAILURES,
 )
 _PROBES = _Topic("probes_per_alloc", ".1f", "Probes: numbers examined for each QPN.", "1 is best.")
+_REUSE_TIME = _Topic(
+    "min_reuse_seconds",
+    ".1f",
+    "Reuse time: fewest seconds before a freed QPN returns.",
+    "-: never.",
+)
 _TIME = _Topic("ns_per_event", ".0f", "Time: this library's own nanoseconds for each event.", "")
 
 
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
     topics = list(_ALWAYS)
+    if results[0].time_wait and any(result.min_reuse_seconds is not None for result in results):
+        topics.insert(2, _REUSE_TIME)
     if any(result.probes_per_alloc not in (1, None) for result in results):
         topics.append(_PROBES)
     if any(result.ns_per_event is not None for result in results):
@@ -93,6 +102,8 @@ def _add_floor(table: Table, results: list[Result], baseline: str | None) -> Non
 def _method(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[str]:
     if results[0].weight == "time":
         yield "Balance is weighted by time."
+    if results[0].time_wait:
+        yield wait_note(results[0].time_wait, results[0].weight)
     if baseline is not None:
         yield f"A signed figure is the strategy's minus that of {baseline}, on the same seed."
     seeds = len({result.seed for result in results} - {None})

@@ -30,6 +30,13 @@ Trace = Annotated[str, Argument(metavar="TRACE", help=TRACE_HELP)]
 Strategy = Annotated[str, Option(metavar="S", help=f"{STRATEGY_HELP}.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed of a synthetic workload.")]
 Weight = Annotated[WeightChoice, Option(help="Count each sample once, or for as long as it lasts.")]
+TimeWait = Annotated[
+    float,
+    Option(
+        metavar="T",
+        help="Let a destroyed QP's number wait for T events, or T seconds with --weight time.",
+    ),
+]
 DeviceName = Annotated[
     str | None, Option(metavar="NAME", help="Which of a recording's devices to use.")
 ]

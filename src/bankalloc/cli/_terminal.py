@@ -11,6 +11,7 @@ from typing import Protocol
 from rich.cells import cell_len
 
 from bankalloc.formats._output import escape_formula, printable, shortened
+from bankalloc.study._player import Weight, wait_text
 
 WIDTH = 80
 _PROGRESS_DELAY = 0.5  # Seconds before progress is shown.
@@ -36,6 +37,10 @@ def pad(text: str, width: int, right: bool = False) -> str:
     """Text padded to `width` columns, however wide its characters are."""
     padding = " " * (width - cell_len(text))
     return padding + text if right else text + padding
+
+
+def wait_note(time_wait: float, weight: Weight) -> str:
+    return f"Time-wait: a destroyed QP's number waits for {wait_text(time_wait, weight)}."
 
 
 def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

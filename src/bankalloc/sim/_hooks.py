@@ -49,7 +49,7 @@ class Hooks(Stateful):
         """A QP is about to be destroyed."""
 
     def post_destroy_qp(self, qp: Qp, /) -> None:
-        """A QP is destroyed, and its number is free."""
+        """A QP is destroyed, and its number is free or waiting."""
 
 
 HOOK_NAMES = [name for name in vars(Hooks) if not name.startswith("_")]

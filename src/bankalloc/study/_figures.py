@@ -16,6 +16,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from bankalloc.formats._output import printable, shortened
 from bankalloc.study._metrics import Result
+from bankalloc.study._player import wait_text
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _GAP = 0.16  # Between strips, as a part of the room that each has.
@@ -49,8 +50,11 @@ def draw(results: list[Result]) -> Figure:
         strips.set_title(title, loc="left", fontweight="bold")
         _draw_strips(strips, firsts, labels)
         _draw_tradeoff(tradeoff, row, styles)
+    first = results[0]
+    wait = f", with a time-wait of {wait_text(first.time_wait, first.weight)}"
     figure.suptitle(
-        "Simulated bank loads. A strip has a line for each bank, from 0 down: one shade is even."
+        f"Simulated bank loads{wait if first.time_wait else ''}."
+        " A strip has a line for each bank, from 0 down: one shade is even."
     )
     figure.legend(handles, names, loc="outside lower center", ncols=4, frameon=False)
     return figure

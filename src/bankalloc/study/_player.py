@@ -12,10 +12,10 @@ from numbers import Real
 from typing import Any, Literal
 
 from bankalloc._errors import NoSpaceError
-from bankalloc.sim._numbering import Numbering
+from bankalloc.sim._numbering import Numbering, checked_time
 from bankalloc.sim._objects import Cq, QpRequest
 from bankalloc.sim._replay import note_event
-from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Step, TraceObject
+from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Step, TraceObject
 
 Weight = Literal["events", "time"]
 
@@ -23,6 +23,25 @@ Weight = Literal["events", "time"]
 def check_weight(weight: object) -> None:
     if weight not in ("events", "time"):
         raise ValueError(f"weight must be 'events' or 'time', not {weight!r}")
+
+
+def checked_wait(time_wait: float, weight: Weight) -> float:
+    """A time-wait in the weight's unit: a whole number of events, or seconds."""
+    wait = checked_time("time_wait", time_wait)
+    if wait == int(wait):
+        return int(wait)
+    if weight == "events":
+        raise ValueError(
+            f"a time-wait of {wait} is not a whole number of events:"
+            ' to wait for seconds, add --weight time (in Python, weight="time")'
+        )
+    return wait
+
+
+def wait_text(time_wait: float, weight: Weight) -> str:
+    """A time-wait with its unit."""
+    unit = "second" if weight == "time" else "event"
+    return f"{time_wait:,} {unit}{'s' * (time_wait != 1)}"
 
 
 def no_times(workload: str) -> ValueError:
@@ -40,11 +59,11 @@ class Clock:
     def elapsed(self) -> float:
         return 0.0 if self.first is None or self.latest is None else self.latest - self.first
 
-    def advance(self, steps: Iterable[Step]) -> list[float]:
-        """The seconds since the first time, at each step."""
+    def advance(self, events: Iterable[Event]) -> list[float]:
+        """The seconds since the first time, at each event."""
         times, elapsed = [], self.elapsed
-        for step in steps:
-            time = step.event.time
+        for event in events:
+            time = event.time
             if time is not None and (self.latest is None or time > self.latest) and isfinite(time):
                 self.first = time if self.first is None else self.first
                 self.latest, elapsed = time, time - self.first
@@ -77,6 +96,7 @@ class Log:
     steps: Sequence[Step]
     played: int  # The events before this batch.
     times: Sequence[float] | None  # When weighing by time, the clock at each step.
+    seconds: Sequence[float] | None = None  # The same under either weight, once there are times.
     qp_changes: list[Change] = field(default_factory=list)
     qp_samples: dict[int, Change] = field(default_factory=dict)
     cq_samples: dict[int, Change] = field(default_factory=dict)
@@ -105,11 +125,19 @@ class Player:
         self._requests: dict[object, QpRequest] = {}  # They are slow to make, and most repeat.
         self._log = Log((), 0, None)
 
-    def play(self, steps: Sequence[Step], times: Sequence[float] | None) -> Log:
-        self._log = Log(steps, self._log.played + len(self._log.steps), times)
+    def play(
+        self,
+        steps: Sequence[Step],
+        times: Sequence[float] | None,
+        seconds: Sequence[float] | None = None,
+    ) -> Log:
+        numbering, played = self.numbering, self._log.played + len(self._log.steps)
+        self._log = Log(steps, played, times, seconds)
         self._requests.clear()
         try:
             for index, step in enumerate(steps):
+                if numbering.time_wait:
+                    numbering.advance(played + index + 1 if times is None else times[index])
                 _ACTIONS[step.op.name](self, index, step.target)
         except Exception as error:
             note_event(error, step.event, self.numbering.name)
@@ -155,7 +183,7 @@ class Player:
 
     def _destroy_qp(self, index: int, qp: TraceObject) -> None:
         if create := self._qps.pop(qp, None):
-            self.numbering.free_qpn(create.number)
+            self.numbering.release_qpn(create.number)
             self._log_qp(index, False, create.number, create.bank, create.request)
 
     def _log_cq(self, index: int, created: bool, cq: Cq) -> None:

@@ -129,6 +129,30 @@ class Adaptive(HnsAffinity):
 
     def alloc_qpn(self, request: QpRequest) -> int:
         qpn = _alloc_or_spill(self.qpns, self.qp_banks(request))
+        self._count_qp(qpn, request)
+        return qpn
+
+    def claim_qpn(self, qpn: int, request: QpRequest) -> None:
+        super().claim_qpn(qpn, request)
+        self._count_qp(qpn, request)
+
+    def retire_qpn(self, qpn: int) -> None:
+        super().retire_qpn(qpn)
+        self._forget_qp(qpn)
+
+    def free_qpn(self, qpn: int) -> None:
+        super().free_qpn(qpn)
+        if qpn in self._qps:  # It was not retired first.
+            self._forget_qp(qpn)
+
+    def close_context(self, ctx: Context) -> None:
+        if ctx in self._home:
+            self._residents[self._home.pop(ctx)] -= 1
+        for table in (self._latest, self._unused, self._qps_of):
+            table.pop(ctx, None)
+        self._settled.discard(ctx)
+
+    def _count_qp(self, qpn: int, request: QpRequest) -> None:
         ctx, send, recv = request.ctx, request.send_cq, request.recv_cq
         bank = self.qpns.bank_of(qpn)
         _, cq_bank = self._qps[qpn] = ctx, send.bank if send else CQ_BANK_BESIDE[bank]
@@ -141,21 +165,12 @@ class Adaptive(HnsAffinity):
             # It uses each new CQ with an old one, so spreading its CQs would lose affinity.
             self._settled.add(ctx)
             self._latest[ctx] = recv.bank if send.bank == self._latest[ctx] else send.bank
-        return qpn
 
-    def free_qpn(self, qpn: int) -> None:
-        super().free_qpn(qpn)
+    def _forget_qp(self, qpn: int) -> None:
         self._live[self.qpns.bank_of(qpn)] -= 1
         ctx, cq_bank = self._qps.pop(qpn)
         self._demand[cq_bank] -= 1
         self._qps_of[ctx] -= 1
-
-    def close_context(self, ctx: Context) -> None:
-        if ctx in self._home:
-            self._residents[self._home.pop(ctx)] -= 1
-        for table in (self._latest, self._unused, self._qps_of):
-            table.pop(ctx, None)
-        self._settled.discard(ctx)
 
 
 def _as_ratio(slack: Any) -> tuple[int, int]:

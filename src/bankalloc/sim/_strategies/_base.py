@@ -12,8 +12,12 @@ from bankalloc.sim._objects import Context, QpRequest
 class Strategy(Protocol):
     """Chooses a device's numbers. It is built from a `Geometry`, and its options as keywords.
 
-    It may also have an attribute `probes`: how many candidates its latest
-    `alloc_qpn` examined.
+    It may also have any of these:
+
+    * `retire_qpn(qpn)`, which is called when a QP is destroyed under time-wait. `free_qpn`
+      follows when the number is due. A strategy that chooses by load stops counting it here.
+    * `claim_qpn(qpn, request)`, which takes this very number, for `create_qp(qpn=...)`.
+    * An attribute `probes`: how many candidates its latest `alloc_qpn` examined.
     """
 
     def alloc_qpn(self, request: QpRequest, /) -> int:
@@ -41,6 +45,8 @@ StrategyClass = Callable[[Geometry], Strategy]
 class Allocator(Protocol):
     def alloc(self) -> int: ...
 
+    def claim(self, id: int, /) -> object: ...
+
     def free(self, id: int, /) -> None: ...
 
 
@@ -56,6 +62,9 @@ class TwoAllocators(Stateful, Generic[S]):
 
     def alloc_qpn(self, request: QpRequest) -> int:
         return self.qpns.alloc()
+
+    def claim_qpn(self, qpn: int, request: QpRequest) -> None:
+        self.qpns.claim(qpn)
 
     def free_qpn(self, qpn: int) -> None:
         self.qpns.free(qpn)

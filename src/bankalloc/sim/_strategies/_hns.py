@@ -41,6 +41,9 @@ class Banked(TwoAllocators[BankAllocator]):
     def alloc_qpn(self, request: QpRequest) -> int:
         return self.qpns.alloc(self.qp_banks(request))
 
+    def retire_qpn(self, qpn: int) -> None:
+        self.qpns.retire(qpn)
+
     def alloc_cqn(self, ctx: Context | None) -> int:
         return self.cqns.alloc(self.cq_banks(ctx))
 
