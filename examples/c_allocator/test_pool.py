@@ -1,45 +1,28 @@
-"""Fuzz a C allocator through ctypes. Run it with `pytest examples/c_allocator`."""
+"""Fuzz, benchmark and compare a C allocator. Run it with `pytest examples/c_allocator`."""
 
-import ctypes
 import errno
+import runpy
 import shutil
-import subprocess
 from pathlib import Path
+from typing import Any
 
 import pytest
 
+from bankalloc import study
+from bankalloc.sim import as_strategy
 from bankalloc.testing import check_allocator
 
 
-@pytest.fixture
-def lib(tmp_path: Path) -> ctypes.CDLL:
-    compiler = shutil.which("cc") or shutil.which("gcc") or shutil.which("clang")
-    if compiler is None:
+@pytest.fixture(scope="module")
+def factory() -> Any:
+    if shutil.which("cc") is None:
         pytest.skip("no C compiler found")
-    source, built = Path(__file__).with_name("pool.c"), tmp_path / "pool.so"
-    subprocess.run([compiler, "-Wall", "-shared", "-fPIC", source, "-o", built], check=True)
-    lib = ctypes.CDLL(str(built))
-    lib.pool_new.restype = ctypes.c_void_p
-    return lib
+    return runpy.run_path(str(Path(__file__).with_name("pool.py")))["Pool"]
 
 
-def test_the_c_pool(lib: ctypes.CDLL, tmp_path: Path) -> None:
-    class Pool:
-        def __init__(self, size: int, num_banks: int, reserved: int) -> None:
-            self.pointer = ctypes.c_void_p(lib.pool_new(size, num_banks, reserved))
-            assert self.pointer, "pool_new failed"
-
-        def alloc(self) -> int:
-            return lib.pool_alloc(self.pointer)
-
-        def free(self, id: int) -> int:
-            return lib.pool_free(self.pointer, id)
-
-        def close(self) -> None:
-            lib.pool_delete(self.pointer)
-
+def test_it_is_correct(factory: Any, tmp_path: Path) -> None:
     check_allocator(
-        Pool,
+        factory,
         reuse="cyclic",
         no_space=[-errno.ENOSPC],
         not_allocated=[-errno.ENOENT],
@@ -47,3 +30,13 @@ def test_the_c_pool(lib: ctypes.CDLL, tmp_path: Path) -> None:
         timeout=60,
         log=tmp_path / "calls.py",  # If the C code crashes, this ends with the call that did it.
     )
+
+
+def test_it_is_as_even_as_banked_in_the_benchmark(factory: Any) -> None:
+    *_, banked, pool = study.bench([factory], size=4096, live=64, time_wait=0)
+    assert (pool.allocator, pool.imbalance) == ("Pool", banked.imbalance)
+
+
+def test_it_is_as_even_as_banked_on_a_recording(factory: Any) -> None:
+    banked, pool = study.compare(["servers"], ["banked", as_strategy(factory)])
+    assert (pool.strategy, pool.imbalance) == ("Pool", banked.imbalance)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bankalloc import __version__
-from bankalloc.cli import _compare, _explain, _inspect, _replay, _workload
+from bankalloc.cli import _bench, _compare, _explain, _inspect, _replay, _workload
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(_bench.bench)
 app.command(epilog=_compare.EPILOG)(_compare.compare)
 app.command()(_explain.explain)
 app.command()(_replay.replay)

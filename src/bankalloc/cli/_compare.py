@@ -2,8 +2,6 @@
 
 import json
 from dataclasses import asdict
-from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -12,23 +10,17 @@ from bankalloc import study
 from bankalloc.cli import _options as opt
 from bankalloc.cli._compare_tables import tables
 from bankalloc.cli._pool import pool
-from bankalloc.cli._tables import markdown_lines, text_lines
+from bankalloc.cli._tables import Format, print_tables
 from bankalloc.cli._terminal import print_csv, progress
 from bankalloc.sim import STRATEGIES, Geometry
 from bankalloc.sim._strategies import runnable_on
+from bankalloc.sim._strategies._factory import FactoryStrategyClass
 from bankalloc.study._compare import DEFAULT_STRATEGIES, execute, plan
 from bankalloc.study._metrics import COLUMNS
 from bankalloc.study._plots import check_target
 from bankalloc.study._summary import check_baseline
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
-
-
-class Format(StrEnum):
-    table = "table"
-    markdown = "markdown"
-    json = "json"
-    csv = "csv"
 
 
 @opt.with_geometry
@@ -54,6 +46,7 @@ def compare(
             f" Default: {', '.join(DEFAULT_STRATEGIES)}.",
         ),
     ] = None,
+    allocator: opt.Allocators = None,
     weight: opt.Weight = opt.WeightChoice.events,
     time_wait: opt.TimeWait = 0,
     seed: opt.Seed = 0,
@@ -65,11 +58,11 @@ def compare(
         str | None, Option(metavar="S", help="Show each strategy's difference from this one.")
     ] = None,
     jobs: Annotated[int, Option(metavar="N", min=1, help="Processes to use.")] = 1,
-    time: Annotated[bool, Option("--time", help="Also time this library itself.")] = False,
+    time: Annotated[
+        bool, Option("--time", help="Also time the whole replay. To time allocators, use bench.")
+    ] = False,
     format: Annotated[Format, Option(help="json and csv have every metric.")] = Format.table,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Also draw a figure, as .png, .svg or .pdf.")
-    ] = None,
+    plot: opt.Plot = None,
     device: opt.DeviceName = None,
     geometry: Geometry,
 ) -> None:
@@ -78,7 +71,7 @@ def compare(
         check_target(plot)
     runs = plan(
         _workloads(traces or [], workload or [], device) or None,
-        _strategies(strategy or [], geometry) or None,
+        _strategies(strategy or [], allocator, geometry),
         geometry,
         seed=seed,
         weight=weight.value,
@@ -109,13 +102,13 @@ def _workloads(traces: list[str], names: list[str], device: str | None) -> list[
     return [*given, *names]
 
 
-def _strategies(specs: list[str], geometry: Geometry) -> list[str]:
-    opt.find_strategies_here(specs)
-    return [
-        s
-        for spec in specs
-        for s in (runnable_on(STRATEGIES, geometry) if spec == "all" else [spec])
-    ]
+def _strategies(specs: list[str], allocators: list[str] | None, geometry: Geometry) -> list[object]:
+    opt.find_modules_here(specs)
+    chosen: list[object] = [] if specs else [*runnable_on(DEFAULT_STRATEGIES, geometry)]
+    for spec in specs:
+        chosen += runnable_on(STRATEGIES, geometry) if spec == "all" else [spec]
+    factories = opt.factories(allocators)
+    return chosen + [FactoryStrategyClass(factory, spec) for spec, factory in factories.items()]
 
 
 def _print(
@@ -138,5 +131,4 @@ def _print(
             document["summary"] = [asdict(s) for s in study.summarize(results, baseline=baseline)]
         print(json.dumps(document, indent=2))
     else:
-        lines = markdown_lines if format is Format.markdown else text_lines
-        print(*lines(tables(results, summary, baseline)), sep="\n", flush=True)
+        print_tables(tables(results, summary, baseline), format)

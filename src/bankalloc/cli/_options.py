@@ -6,11 +6,14 @@ import os
 import sys
 from collections.abc import Callable
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from bankalloc.sim import STRATEGIES, Geometry, _specs
+from bankalloc.sim._strategies import imported
+from bankalloc.sim._strategies._factory import Factory
 from bankalloc.study import WORKLOADS
 from bankalloc.study._workloads import TraceFile, is_built_in
 
@@ -36,6 +39,16 @@ TimeWait = Annotated[
         metavar="T",
         help="Let a destroyed QP's number wait for T events, or T seconds with --weight time.",
     ),
+]
+Allocators = Annotated[
+    list[str] | None,
+    Option(
+        metavar="module:Factory",
+        help="Also run your allocator, made by Factory(size, num_banks, reserved); repeatable.",
+    ),
+]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Also draw a figure, as .png, .svg or .pdf.")
 ]
 DeviceName = Annotated[
     str | None, Option(metavar="NAME", help="Which of a recording's devices to use.")
@@ -95,10 +108,15 @@ def parse_masks(text: str) -> list[int]:
         raise ValueError(f"bank masks are numbers such as 0x8,0x10,0x20, not {text!r}") from None
 
 
-def find_strategies_here(specs: list[str]) -> None:
+def find_modules_here(specs: list[str]) -> None:
     """Let `module:Name` be a module in the current folder."""
     if any(":" in _specs.name_in(spec) for spec in specs) and os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
+
+
+def factories(specs: list[str] | None) -> dict[str, Factory]:
+    find_modules_here(specs or [])
+    return {spec: imported(spec, "allocator") for spec in specs or []}
 
 
 def workload_at(trace: str, device: str | None, limit: int | None = None) -> str | TraceFile:

@@ -7,6 +7,7 @@ so here the columns that do not fit go in another block below.
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
+from enum import StrEnum
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -20,7 +21,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 class Row(NamedTuple):
     label: str
-    source: str
+    source: str | None  # Of a workload. A table has it in every row or in none.
     cells: list[str]
 
 
@@ -29,9 +30,22 @@ class Table(NamedTuple):
     columns: list[str]
     rows: list[Row]
     notes: list[str]
+    label_headings: tuple[str, ...] = ("workload", "source")  # Only Markdown shows them.
 
 
-def text_lines(tables: Iterable[Table]) -> Iterator[str]:
+class Format(StrEnum):
+    table = "table"
+    markdown = "markdown"
+    json = "json"
+    csv = "csv"
+
+
+def print_tables(tables: Iterable[Table], format: Format) -> None:
+    lines = _markdown_lines if format is Format.markdown else _text_lines
+    print(*lines(tables), sep="\n", flush=True)
+
+
+def _text_lines(tables: Iterable[Table]) -> Iterator[str]:
     for place, table in enumerate(tables):
         yield from [""] * (place > 0)
         yield table.heading
@@ -40,18 +54,19 @@ def text_lines(tables: Iterable[Table]) -> Iterator[str]:
             yield from textwrap.wrap(printable(note), WIDTH)
 
 
-def markdown_lines(tables: Iterable[Table]) -> Iterator[str]:
+def _markdown_lines(tables: Iterable[Table]) -> Iterator[str]:
     """The cells are padded, so that the source reads as a table in a plain mail too."""
     for place, table in enumerate(tables):
-        rows = [["workload", "source", *table.columns]]
-        rows += [[row.label, row.source, *row.cells] for row in table.rows]
+        left = len(table.label_headings)
+        rows = [[*table.label_headings, *table.columns]]
+        rows += [[row.label, row.source or ""][:left] + row.cells for row in table.rows]
         rows = [[_escaped(cell) for cell in row] for row in rows]
         widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
-        rows.insert(1, ["-" * (width - 1) + "-:"[n > 1] for n, width in enumerate(widths)])
+        rows.insert(1, ["-" * (width - 1) + "-:"[n >= left] for n, width in enumerate(widths)])
         yield from [""] * (place > 0)
         yield from [table.heading, ""]
         for row in rows:
-            cells = (pad(cell, widths[n], right=n > 1) for n, cell in enumerate(row))
+            cells = (pad(cell, widths[n], right=n >= left) for n, cell in enumerate(row))
             yield f"| {' | '.join(cells)} |"
         yield from [""] * bool(table.notes)
         yield from (f"- {_escaped(note)}" for note in table.notes)
@@ -60,7 +75,10 @@ def markdown_lines(tables: Iterable[Table]) -> Iterator[str]:
 def _text_table(table: Table) -> Iterator[str]:
     labels = shortened([row.label for row in table.rows], 34, cell_len)
     width = max(map(cell_len, labels.values()))
-    row_headings = [f"{pad(labels[row.label], width)}  {row.source:<9}" for row in table.rows]
+    row_headings = [
+        pad(labels[row.label], width) + ("" if row.source is None else f"  {row.source:<9}")
+        for row in table.rows
+    ]
     row_headings.insert(0, " " * cell_len(row_headings[0]))
 
     headings = shortened(table.columns, 32, cell_len)
@@ -81,7 +99,7 @@ def _text_table(table: Table) -> Iterator[str]:
 
 def _aligned(cells: list[str]) -> list[str]:
     """Keep the means in line, whether or not they have an interval."""
-    parts = [cell.partition(" ") for cell in cells]
+    parts = [cell.partition(" ±") for cell in cells]
     width = max(len(space + margin) for _, space, margin in parts)
     return [mean + pad(space + margin, width) for mean, space, margin in parts]
 

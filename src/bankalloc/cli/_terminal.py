@@ -54,8 +54,8 @@ def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
 
 
 @contextmanager
-def progress(wanted: bool = True) -> Iterator[Update]:
-    """A function to tell of a name, its events, and the runs done and due. Terminals show it."""
+def progress(wanted: bool = True, unit: str = "events") -> Iterator[Update]:
+    """A function that shows a name, its events, and the runs done and due, on a terminal."""
     begun, status = monotonic(), None
     wanted = wanted and sys.stderr.isatty()  # Now, as rich puts a proxy in its place.
 
@@ -75,7 +75,7 @@ def progress(wanted: bool = True) -> Iterator[Update]:
                 Live(status, console=console, transient=True, redirect_stdout=False)
             )
         across = f"{runs[0]:,} of {runs[1]:,} runs done; " if runs[1] > 1 else ""
-        status.update(text=Text(f"{across}{fit(name, 30)}: {events:,} events"))
+        status.update(text=Text(f"{across}{fit(name, 30)}: {events:,} {unit}"))
 
     with ExitStack() as stack:
         yield update

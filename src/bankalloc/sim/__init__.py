@@ -8,6 +8,7 @@ from bankalloc.sim._replay import Outcome, replay
 from bankalloc.sim._strategies import STRATEGIES
 from bankalloc.sim._strategies._adaptive import Adaptive, Paired
 from bankalloc.sim._strategies._base import Cyclic, SingleIda, Strategy, StrategyClass
+from bankalloc.sim._strategies._factory import as_strategy
 from bankalloc.sim._strategies._hns import Banked, HnsAffinity, HnsContext, HnsLimitBank
 from bankalloc.sim._strategies._scanning import BitmapScan, SharedIda
 from bankalloc.sim._trace import Event
@@ -35,5 +36,6 @@ __all__ = [
     "SingleIda",
     "Strategy",
     "StrategyClass",
+    "as_strategy",
     "replay",
 ]

@@ -1,5 +1,6 @@
-"""Compare strategies on recorded and synthetic workloads, and explain their imbalance."""
+"""Benchmark allocators, compare strategies on workloads, and explain their imbalance."""
 
+from bankalloc.study._bench import BenchResult, bench
 from bankalloc.study._compare import compare
 from bankalloc.study._explain import ContextShare, CqShare, Explanation, WorstSample, explain
 from bankalloc.study._metrics import Result
@@ -9,12 +10,14 @@ from bankalloc.study._workloads import WORKLOADS, events
 
 __all__ = [
     "WORKLOADS",
+    "BenchResult",
     "ContextShare",
     "CqShare",
     "Explanation",
     "Result",
     "Summary",
     "WorstSample",
+    "bench",
     "compare",
     "events",
     "explain",

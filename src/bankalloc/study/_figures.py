@@ -2,6 +2,8 @@
 
 A comparison has a row for each workload. On the left, each strategy has a strip that shows every
 bank's load over time. On the right, each is a point of imbalance against affinity.
+
+A benchmark has four panels, each with a bar for every allocator at every fill and wait.
 """
 
 from itertools import cycle
@@ -12,9 +14,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from bankalloc._core import ENGINE
 from bankalloc.formats._output import printable, shortened
+from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 from bankalloc.study._player import wait_text
 
@@ -26,6 +31,14 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#
 _MARKERS = "osD^vP*X<>"
 _FLOOR: Any = {"color": "#666666", "linestyle": "--", "linewidth": 1}
 _NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where they have room.
+
+# For each metric of a benchmark: the panel's title, and the decimals on its bars.
+_BENCH_PANELS = {
+    "imbalance": ("Imbalance (1.00 is best)", 2),
+    "min_reuse_distance": ("Reuse distance, in IDs (higher is safer)", 0),
+    "ns_per_pair": ("Time for a free and an alloc, in ns", 0),
+    "bytes_per_id": ("Memory for each live ID, in bytes", 1),
+}
 
 
 def draw(results: list[Result]) -> Figure:
@@ -57,6 +70,40 @@ def draw(results: list[Result]) -> Figure:
         " A strip has a line for each bank, from 0 down: one shade is even."
     )
     figure.legend(handles, names, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def draw_bench(results: list[BenchResult]) -> Figure:
+    settings = list(dict.fromkeys((result.live, result.time_wait) for result in results))
+    names = shortened(dict.fromkeys(result.allocator for result in results), 26)
+    height = 2 * len(settings) * (0.11 * len(names) + 0.1) + 2.2
+    figure = Figure(figsize=(10, height), layout="constrained")
+    panels = dict(zip(_BENCH_PANELS, figure.subplots(2, 2, sharey=True).flat, strict=True))
+    for metric, panel in panels.items():
+        start = 1 if metric == "imbalance" else 0
+        for result in results:
+            order = list(names).index(result.allocator)
+            y = settings.index((result.live, result.time_wait)) + 0.8 * (order + 0.5) / len(names)
+            length = getattr(result, metric)
+            text = f"{length:,.{_BENCH_PANELS[metric][1]}f}" if length is not None else "-"
+            never = length is None and metric == "min_reuse_distance"
+            if never:
+                length, text = result.pairs, f"none in {result.pairs:,}"
+            style: Any = {"color": _COLOURS[order % len(_COLOURS)], "alpha": 0.35 if never else 1}
+            bar = panel.barh(y, (length or start) - start, 0.75 / len(names), start, **style)
+            panel.bar_label(bar, [text], padding=2, fontsize=7)
+        panel.set_title(_BENCH_PANELS[metric][0], loc="left", fontweight="bold")
+        if metric in ("min_reuse_distance", "bytes_per_id"):
+            panel.set_xscale("symlog", linthresh=1)
+            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        panel.margins(x=0.25)
+        panel.set_xlim(left=start)
+        panel.set_ylim(len(settings) - 0.1, -0.1)
+        labels = [f"{live:,} live\nwait {wait:,}" for live, wait in settings]
+        panel.set_yticks([row + 0.4 for row in range(len(settings))], labels)
+    patches = [Patch(color=colour) for _, colour in zip(names, cycle(_COLOURS))]
+    figure.legend(patches, list(names.values()), loc="outside lower center", ncols=6, frameon=False)
+    figure.suptitle(f"What banking buys (above) and costs (below), on the {ENGINE} engine")
     return figure
 
 

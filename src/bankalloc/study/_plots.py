@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bankalloc.formats._output import check_writable, replacing
+from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 
 # For each format, the metadata that leaves the date out, so that a figure repeats byte for byte.
@@ -38,24 +39,27 @@ def check_target(path: str | os.PathLike[str]) -> str:
     return format
 
 
-def plot(results: Iterable[Result], path: str | os.PathLike[str]) -> None:
-    """Save a figure of `compare(..., history=True)` as PNG, SVG or PDF. Needs the extra `plot`.
+def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathLike[str]) -> None:
+    """Save a figure of `compare(..., history=True)` or of `bench`, as PNG, SVG or PDF.
 
-    With several seeds, the loads are the first seed's and the points are means.
+    It needs the extra `plot`. With several seeds, the loads are the first seed's and the points
+    are means.
     """
-    format, results = check_target(path), list(results)
-    if not results:
+    format = check_target(path)
+    rows: list[Any] = list(results)
+    if not rows:
         raise ValueError("there are no results to plot")
-    if any(result.peak_live and not result.history for result in results):
+    of_bench = isinstance(rows[0], BenchResult)
+    if not of_bench and any(result.peak_live and not result.history for result in rows):
         raise ValueError("a plot needs the loads over time: call compare with history=True")
 
     import matplotlib.style
 
-    from bankalloc.study._figures import draw
+    from bankalloc.study._figures import draw, draw_bench
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = draw(results)
+        figure = draw_bench(rows) if of_bench else draw(rows)
         dpi = min(110, _MAX_HEIGHT / figure.get_figheight())
         with replacing(path) as file:
             figure.savefig(file, format=format, dpi=dpi, metadata=_METADATA[format])

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection, Mapping
 from functools import partial
 from types import MappingProxyType
+from typing import Any
 
 from bankalloc._errors import BankAllocWarning
 from bankalloc.sim import _specs
@@ -70,7 +71,7 @@ def factory_for(strategy: str | StrategyClass) -> StrategyClass:
     """The class that a spec names, with its options checked and bound."""
     if isinstance(strategy, str):
         _, name, options = _specs.single(strategy)
-        cls = _imported(name) if ":" in name else _built_in(name)
+        cls: StrategyClass = imported(name, "strategy") if ":" in name else _built_in(name)
         _specs.check_options(name, options, _specs.options_of(cls))
         return partial(cls, **options) if options else cls
     if isinstance(strategy, partial) and not strategy.args:
@@ -92,10 +93,11 @@ def _built_in(name: str) -> StrategyClass:
     return STRATEGIES[name]
 
 
-def _imported(spec: str) -> StrategyClass:
+def imported(spec: str, what: str) -> Any:
+    """The class or function that `module:Name` stands for. Errors call it `what`."""
     module_name, _, name = spec.rpartition(":")
     module_name = module_name.removesuffix(".py")
-    failure = f"cannot load strategy {spec!r}"
+    failure = f"cannot load {what} {spec!r}"
     hint = "; an option is written key=value" if module_name in STRATEGIES else ""
     if not all(part.isidentifier() for part in [*module_name.split("."), name]):
         raise ValueError(f"{failure}: give it as module:Name, not as a path{hint}")
@@ -105,7 +107,7 @@ def _imported(spec: str) -> StrategyClass:
         raise ValueError(f"{failure}: {error}{hint}") from None
     if not hasattr(module, name):
         raise ValueError(f"{failure}: {module_name} has no {name}")
-    cls: StrategyClass = getattr(module, name)
+    cls = getattr(module, name)
     if not callable(cls):
         raise TypeError(f"{failure}: {name} is not a class")
     return cls

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bankalloc import BankAllocator, NoSpaceError
+from bankalloc._core.arguments import Reuse
 from bankalloc.sim._geometry import QP_BANKS_BESIDE, Geometry, require_bank_pairs
 from bankalloc.sim._objects import Context, QpRequest
 from bankalloc.sim._strategies._base import TwoAllocators
@@ -13,17 +14,17 @@ _FREE_MR_QPS = 8
 class Banked(TwoAllocators[BankAllocator]):
     """`banked`: the least-loaded bank; inside it, cyclic QPNs and the lowest CQN.
 
-    For a policy of your own, override `qp_banks` or `cq_banks`. The attributes `qpns`
-    and `cqns` are the two `BankAllocator`s.
+    With `reuse="lowest"`, a QP gets its bank's lowest free number too. For a policy of your own,
+    override `qp_banks` or `cq_banks`. The attributes `qpns` and `cqns` are the `BankAllocator`s.
     """
 
-    def __init__(self, geometry: Geometry) -> None:
+    def __init__(self, geometry: Geometry, *, reuse: Reuse = "cyclic") -> None:
         g = geometry
         self.qpns = BankAllocator(
             g.num_qps,
             g.qp_banks,
             reserved=g.reserved_qps,
-            reuse="cyclic",
+            reuse=reuse,
             bank_masks=g.qp_bank_masks,
         )
         self.cqns = BankAllocator(

@@ -1,0 +1,90 @@
+"""`bankalloc bench`."""
+
+import json
+import re
+from dataclasses import asdict, astuple
+from typing import Annotated
+
+from typer import Option
+
+from bankalloc import ENGINE, study
+from bankalloc.cli import _options as opt
+from bankalloc.cli._tables import Format, Row, Table, print_tables
+from bankalloc.cli._terminal import print_csv, progress
+from bankalloc.study._bench import DEFAULT_LIVE, DEFAULT_WAITS, BenchResult, run_bench
+from bankalloc.study._plots import check_target
+
+_COLUMNS = ["live", "wait", "ns/pair", "bytes/ID", "imbalance", "reuse", "failures"]
+_NOTES = [
+    "wait: for how many allocs a dead ID is kept back.",
+    "ns/pair: one free and one alloc, with the loop that calls them.",
+    "imbalance: the busiest bank's load over an even share; 1.00 is best.",
+    "reuse: the fewest IDs handed out before a freed one returns; 0 is at once.",
+]
+_NO_WAIT_NOTE = (
+    "With no wait an IDA is even by construction, since it takes back the ID that was just freed."
+    " To see real programs, run bankalloc compare."
+)
+
+
+def bench(
+    *,
+    size: Annotated[int, Option(metavar="N", help="IDs in the table.")] = 2**16,
+    banks: Annotated[int, Option(metavar="N", help="Banks that the IDs fall in.")] = 8,
+    live: Annotated[
+        str | None,
+        Option(metavar="N,...", help="Live IDs, as counts or percentages.  [default: 64,4096,90%]"),
+    ] = None,
+    time_wait: Annotated[
+        str, Option(metavar="N,...", help="For how many allocs a dead ID is kept back.")
+    ] = ",".join(map(str, DEFAULT_WAITS)),
+    allocator: opt.Allocators = None,
+    seed: Annotated[int, Option(metavar="N", help="Seed of the lifetimes.")] = 0,
+    format: Annotated[Format, Option(help="json and csv have every figure.")] = Format.table,
+    plot: opt.Plot = None,
+) -> None:
+    """Banking against a plain IDA: time, memory, balance and reuse."""
+    if plot:
+        check_target(plot)
+    fills = DEFAULT_LIVE if live is None else _split("--live", live)
+    if not re.fullmatch(r" *[0-9]+ *(, *[0-9]+ *)*", time_wait):
+        raise ValueError(f"--time-wait must be whole numbers such as 0,1000, not {time_wait!r}")
+    waits = list(map(int, _split("--time-wait", time_wait)))
+    with progress(unit="pairs") as update:
+        results = run_bench(opt.factories(allocator), size, banks, fills, waits, seed, update)
+    try:
+        if format is Format.csv:
+            print_csv(asdict(results[0]), map(astuple, results))
+        elif format is Format.json:
+            settings = {"engine": ENGINE, "size": size, "num_banks": banks, "seed": seed}
+            rows = list(map(asdict, results))
+            print(json.dumps({"version": 1, **settings, "results": rows}, indent=2))
+        else:
+            heading = f"{size:,} IDs in {banks:,} bank{'s' * (banks > 1)}, on the {ENGINE} engine."
+            notes = [*_NOTES, _NO_WAIT_NOTE]
+            table = Table(heading, _COLUMNS, list(map(_row, results)), notes, ("allocator",))
+            print_tables([table], format)
+    finally:  # Neither is lost if the other fails.
+        if plot:
+            study.plot(results, plot)
+
+
+def _split(flag: str, text: str) -> list[str]:
+    parts = text.split(",")
+    if any(re.fullmatch("0[0-9]{2}", part) for part in parts):  # As in 4,096 or 1,000.
+        raise ValueError(f"in {flag} {text}, commas separate the values: write 4096, not 4,096")
+    return parts
+
+
+def _row(result: BenchResult) -> Row:
+    distance = result.min_reuse_distance
+    cells = [
+        result.live,
+        result.time_wait,
+        f"{result.ns_per_pair:.0f}",
+        f"{result.bytes_per_id:.1f}",
+        "-" if result.imbalance is None else f"{result.imbalance:.2f}",
+        f"none in {result.pairs}" if distance is None else distance,
+        result.failures,
+    ]
+    return Row(result.allocator, None, list(map(str, cells)))

@@ -1,0 +1,72 @@
+import csv
+import io
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from bankalloc import ENGINE
+
+SMALL = ["bench", "--size", 512, "--live", "64,50%", "--time-wait", "0"]
+MINE = """\
+from bankalloc import BankAllocator
+def lowest(size, num_banks, reserved):
+    return BankAllocator(size, num_banks, reserved=reserved)
+"""
+
+
+def test_the_table_names_the_engine_and_fits_80_columns(run):
+    out = run("bench", "--size", 2**14, "--live", 1, "--banks", 1, "--time-wait", "20000").out
+    assert f"on the {ENGINE} engine" in out.splitlines()[0]
+    assert "even by construction" in out
+    assert "bankalloc compare" in " ".join(out.split())
+    assert max(map(len, out.splitlines())) <= 80
+
+
+def test_a_run_that_reuses_nothing_says_how_long_it_was(run, monkeypatch):
+    monkeypatch.setattr("bankalloc.study._bench.MAX_PAIRS", 3000)
+    lines = run("bench", "--live", 8, "--time-wait", 0, "--format", "markdown").out.splitlines()
+    assert lines[2].startswith("| allocator ")
+    assert "none in 3000" in lines[5]
+
+
+def test_json_and_csv_agree_and_a_plot_is_written(run):
+    found = json.loads(run(*SMALL, "--format", "json", "--plot", "a.png").out)
+    rows = list(csv.DictReader(io.StringIO(run(*SMALL, "--format", "csv").out)))
+    assert (found["version"], found["engine"], len(rows)) == (1, ENGINE, 8)
+    assert [list(row) for row in rows] == [list(row) for row in found["results"]]
+    assert [float(row["imbalance"]) for row in rows] == [r["imbalance"] for r in found["results"]]
+    assert Path("a.png").stat().st_size > 10_000
+
+
+def test_one_factory_goes_into_bench_and_compare(run):
+    Path("my_pool.py").write_text(MINE)
+    flags = ["--allocator", "my_pool:lowest", "--format", "json"]
+    *_, lowest, _, mine = json.loads(run(*SMALL, *flags).out)["results"]
+    assert (mine["allocator"], mine["imbalance"]) == ("my_pool:lowest", lowest["imbalance"])
+    results = json.loads(run("compare", "nvme", "--jobs", 2, *flags).out)["results"]
+    assert [row["strategy"] for row in results][-2:] == ["hns-context", "my_pool:lowest"]
+
+
+def test_progress_shows_on_a_terminal(run, monkeypatch):
+    monkeypatch.setattr("bankalloc.cli._terminal._PROGRESS_DELAY", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "4 of 8 runs done; 256 live, wait 0: 4,096 pairs" in run(*SMALL).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--live", "0"], "live (0) must be from 1"),
+        (["--live", "4,096"], "write 4096, not 4,096"),
+        (["--time-wait", "1.5"], "--time-wait must be whole numbers"),
+        (["--allocator", "json"], "cannot load allocator 'json': give it as module:Name"),
+        (["--plot", "a.jpg"], "must end in"),
+    ],
+)
+def test_bad_flags_are_named(run, flags, cause):
+    done = run("bench", *flags)
+    assert (done.status, done.out) == (2, "")
+    assert cause in done.err
