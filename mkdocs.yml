@@ -15,6 +15,7 @@ nav:
       - embedding.md
       - time-wait.md
   - Compare:
+      - benchmark.md
       - strategies.md
       - comparing.md
       - workloads.md

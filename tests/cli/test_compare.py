@@ -3,6 +3,7 @@ import html
 import io
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from bankalloc.cli import _terminal
 from bankalloc.sim import STRATEGIES
-from bankalloc.study import WORKLOADS
+from bankalloc.study import WORKLOADS, compare
 from tests.support import BUNDLED, DATA
 
 KEYS = [
@@ -131,7 +132,7 @@ def test_in_markdown_a_name_stays_text(run):
         .enable("table")
         .render(run("compare", name, "--format", "markdown").out)
     )
-    assert page.count(f"<td>{html.escape(name[:-4])}</td>") == page.count("<table>") == 4
+    assert page.count(f"<td>{html.escape(name[:-4])}</td>") == page.count("<table>") == 2
 
 
 def test_long_labels_stay_distinct(run):
@@ -163,6 +164,39 @@ def test_the_tables_name_the_wait_and_its_unit(run):
     assert "waits for 1,000 events." in run("compare", "nvme", "--time-wait", 1000).out
     assert "waits for 5 events." in run("explain", "nvme", "--time-wait", 5).out
     assert "--weight time" in run("compare", "nvme", "--time-wait", 0.5).err
+
+
+def table(out, heading):
+    """The rows of the table with this heading, without their labels."""
+    rows = out.partition(f"{heading}:")[2].partition("\n\n")[0].splitlines()[2:]
+    return [row.split(maxsplit=2)[-1].split() for row in rows]
+
+
+def test_reuse_shows_plain_values_against_a_baseline_that_never_reuses(run):
+    flags = ["--strategy", "ida", "--strategy", "banked", "--baseline", "banked"]
+    assert table(run("compare", "nvme", *flags).out, "Reuse") == [["0", "-"]]
+
+
+def test_over_seeds_reuse_is_the_least_and_one_failure_is_not_0(run, monkeypatch):
+    (first,) = compare(["grow:clients=1"], ["ida"])
+    runs = [replace(first, seed=seed, min_reuse_distance=None) for seed in range(27)]
+    runs += [replace(first, seed=n, min_reuse_distance=n, failures=n == 29) for n in (27, 28, 29)]
+    monkeypatch.setattr("bankalloc.cli._compare.execute", lambda *_: runs)
+    out = run("compare", "grow", "--seeds", 30).out
+    assert (table(out, "Reuse")[0], table(out, "Failures")) == (["27"], [["0.03", "±0.07"]])
+
+
+def test_a_table_of_dashes_is_left_out_and_the_misleading_ones_have_notes(run):
+    out = run("compare", "-", "--strategy", "hns-limit-bank", "--time", stdin=TRACE).out
+    assert ("Reuse:" in out, "Affinity:" in out, "No strategy reused" in out) == (
+        False,
+        False,
+        True,
+    )
+    for text in ("its makers report it as faster", "run bankalloc bench"):
+        assert text in " ".join(out.split())
+        assert text not in " ".join(run("compare", "nvme").out.split())
+    assert "half the" in run("explain", "nvme", "--strategy", "hns-limit-bank:free_mr=true").out
 
 
 def holds(old, new):

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from bankalloc import BankAllocWarning
 from bankalloc.sim import Geometry
 from bankalloc.study import WORKLOADS, compare, events
 from bankalloc.study._workloads import resolve
@@ -86,3 +87,20 @@ def test_near_fulls_events_need_its_small_device():
     (named,) = compare(["near-full"], ["banked"])
     (given,) = compare({"near-full": events("near-full")}, ["banked"], Geometry(num_qps=256))
     assert (given.failures, given.imbalance) == (named.failures, named.imbalance)
+
+
+@pytest.mark.parametrize(
+    ("spec", "fill"), [("churn:live=3000", 3000), ("near-full:qpns=3000", 2850)]
+)
+def test_the_default_steps_reach_a_larger_fill_and_too_few_give_one_warning(spec, fill):
+    assert compare([spec], ["ida"])[0].peak_live >= 0.98 * fill
+    with pytest.warns(
+        BankAllocWarning, match=f"800 steps are too few.*steps={5 * fill}$"
+    ) as caught:
+        compare([f"{spec}:steps=800"], ["ida"], seeds=2)
+    assert len(caught) == 1
+
+
+def test_a_fill_beyond_the_limit_on_events_is_warned_of():
+    with pytest.warns(BankAllocWarning, match="at most 10,000,000 events"):
+        next(events("churn:live=5000000"))

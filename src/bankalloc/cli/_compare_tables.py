@@ -1,10 +1,11 @@
 """What a comparison's tables say: one a topic, workloads down and strategies across."""
 
 from collections.abc import Iterator
+from math import ceil, log10
 from typing import NamedTuple
 
 from bankalloc.cli._tables import Row, Table
-from bankalloc.cli._terminal import wait_note
+from bankalloc.cli._terminal import limit_bank_notes, wait_note
 from bankalloc.study import Result, Summary, summarize
 
 _MAX_ZERO_ROWS = 4
@@ -20,73 +21,107 @@ class _Topic(NamedTuple):
 _BALANCE = _Topic(
     "imbalance", ".2f", "Balance: busiest bank's load over an even share.", "1.00 is best."
 )
-_FAILURES = _Topic(
-    "failures", ".0f", "Failures: creates refused for lack of a number.", "0 is best."
+_REUSE = _Topic(
+    "min_reuse_distance",
+    ".0f",
+    "Reuse: fewest QPNs handed out before a freed one returns.",
+    "0: at once; -: never.",
 )
-_ALWAYS = (
-    _BALANCE,
-    _Topic(
-        "min_reuse_distance",
-        ".0f",
-        "Reuse: fewest QPNs handed out before a freed one returns.",
-        "0: at once; -: never.",
-    ),
-    _Topic("affinity", ".0%", "Affinity: QPs whose bank pairs with their CQs'.", "100% is best."),
-    _FAILURES,
-)
-_PROBES = _Topic("probes_per_alloc", ".1f", "Probes: numbers examined for each QPN.", "1 is best.")
 _REUSE_TIME = _Topic(
     "min_reuse_seconds",
     ".1f",
     "Reuse time: fewest seconds before a freed QPN returns.",
     "-: never.",
 )
+_AFFINITY = _Topic(
+    "affinity", ".0%", "Affinity: QPs whose bank pairs with their CQs'.", "100% is best."
+)
+_FAILURES = _Topic(
+    "failures", ".0f", "Failures: creates refused for lack of a number.", "0 is best."
+)
+_PROBES = _Topic("probes_per_alloc", ".1f", "Probes: numbers examined for each QPN.", "1 is best.")
 _TIME = _Topic("ns_per_event", ".0f", "Time: this library's own nanoseconds for each event.", "")
+_TIME_NOTE = (
+    "This includes the replay's own bookkeeping, which is most of it, so small differences are"
+    " noise. To time the allocators themselves, run bankalloc bench."
+)
 
 
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
-    topics = list(_ALWAYS)
-    if results[0].time_wait and any(result.min_reuse_seconds is not None for result in results):
-        topics.insert(2, _REUSE_TIME)
+    topics = [_BALANCE, _REUSE, *[_REUSE_TIME] * bool(results[0].time_wait), _AFFINITY, _FAILURES]
     if any(result.probes_per_alloc not in (1, None) for result in results):
         topics.append(_PROBES)
-    if any(result.ns_per_event is not None for result in results):
-        topics.append(_TIME)
-    for topic in topics:
-        table = _table(results, topic, baseline)
+    for topic in [*topics, _TIME]:
+        if all(getattr(result, topic.metric) is None for result in results):
+            continue
+        if topic in (_REUSE, _REUSE_TIME):
+            table = _table_of_least(results, topic)
+        else:
+            table = _table_of_means(results, topic, baseline)
         if topic is _BALANCE:
-            _add_floor(table, results, baseline)
+            _add_floor(table, results)
             table.notes.extend(_method(results, intervals, baseline))
         elif topic is _FAILURES and baseline is None:
             _fold_zeros(table)
+        elif topic is _TIME:
+            table.notes.append(_TIME_NOTE)
         yield table
 
 
-def _table(results: list[Result], topic: _Topic, baseline: str | None) -> Table:
+def _table(results: list[Result], heading: str, cells: dict[tuple[str, str], str]) -> Table:
+    """`cells` goes by workload and strategy."""
+    sources = {result.workload: result.source for result in results}
+    columns = list(dict.fromkeys(result.strategy for result in results))
+    rows = [
+        Row(w, source, [cells.get((w, s), "-") for s in columns]) for w, source in sources.items()
+    ]
+    return Table(heading.strip(), columns, rows, [])
+
+
+def _table_of_least(results: list[Result], topic: _Topic) -> Table:
+    """One early reuse is a risk, so a mean over the seeds, or a difference, would hide it."""
+    least: dict[tuple[str, str], float] = {}
+    for result in results:
+        if (each := getattr(result, topic.metric)) is not None:
+            key = result.workload, result.strategy
+            least[key] = min(each, least.get(key, each))
+    cells = {key: format(each, topic.format) for key, each in least.items()}
+    table = _table(results, f"{topic.heading} {topic.ideal}", cells)
+    if (seeds := _seeds(results)) > 1:
+        table.notes.append(f"Each figure is the least over {seeds} seeds.")
+    return table
+
+
+def _table_of_means(results: list[Result], topic: _Topic, baseline: str | None) -> Table:
     """Against a baseline, its own column shows its values, to give the differences a scale."""
-    rows = {result.workload: Row(result.workload, result.source, []) for result in results}
     plain = summarize(results, topic.metric)
     differences = plain if baseline is None else summarize(results, topic.metric, baseline=baseline)
+    cells = {}
     for summary, difference in zip(plain, differences, strict=True):
         signed = baseline not in (None, summary.strategy)
-        rows[summary.workload].cells.append(_cell(difference if signed else summary, topic, signed))
-    strategies = list(dict.fromkeys(result.strategy for result in results))
-    if baseline is not None:
-        return Table(f"{topic.heading} Signed: difference.", strategies, [*rows.values()], [])
-    return Table(f"{topic.heading} {topic.ideal}".strip(), strategies, [*rows.values()], [])
+        shown = difference if signed else summary
+        cells[summary.workload, summary.strategy] = _cell(shown, topic, signed)
+    ending = topic.ideal if baseline is None else "Signed: difference."
+    return _table(results, f"{topic.heading} {ending}", cells)
 
 
 def _cell(summary: Summary, topic: _Topic, signed: bool) -> str:
     if summary.mean is None:
         return "-"
     digits = ".3f" if signed and topic is _BALANCE else topic.format  # Gains can be small.
+    if topic is _FAILURES and 0 < abs(summary.mean) < 1:  # A failure must not round to 0.
+        digits = f".{ceil(-log10(abs(summary.mean)))}f"
     text = format(summary.mean, ("+z" if signed else "") + digits)
     if summary.high is None:
         return text
     return f"{text} ±{summary.high - summary.mean:{digits}}"
 
 
-def _add_floor(table: Table, results: list[Result], baseline: str | None) -> None:
+def _seeds(results: list[Result]) -> int:
+    return len({result.seed for result in results} - {None})
+
+
+def _add_floor(table: Table, results: list[Result]) -> None:
     """Refusals change a run's floor, so the column has the lowest."""
     floors: dict[str, float] = {}
     for summary in summarize(results, "affinity_floor"):
@@ -106,13 +141,16 @@ def _method(results: list[Result], intervals: bool, baseline: str | None) -> Ite
         yield wait_note(results[0].time_wait, results[0].weight)
     if baseline is not None:
         yield f"A signed figure is the strategy's minus that of {baseline}, on the same seed."
-    seeds = len({result.seed for result in results} - {None})
+    seeds = _seeds(results)
     if intervals and seeds > 1:
         yield f"± gives the 95% interval of the mean over {seeds} seeds."
     elif intervals and seeds:
         yield "One seed gives no interval: add --seeds N."
     if intervals and any(result.seed is None for result in results):
         yield "A recording or a trace has one run, and so no interval."
+    if not any(result.reuses for result in results):
+        yield "No strategy reused a QPN."
+    yield from limit_bank_notes(result.strategy for result in results)
 
 
 def _fold_zeros(table: Table) -> None:

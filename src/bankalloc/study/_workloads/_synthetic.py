@@ -7,19 +7,22 @@ at sizes that no recording here reaches.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import cycle
+from math import ceil
 from random import Random
 from typing import Any, ClassVar
 
-from bankalloc._core.arguments import integer
+from bankalloc._core.arguments import DefaultCount, integer
+from bankalloc.formats._source import Warn
 from bankalloc.sim import Geometry
+from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import BEGINS, ENDS, MAX_EVENTS, Event, Kind
 
 
 class EventWriter:
     """Names objects, and holds their events until the workload yields them with `flush`."""
 
-    def __init__(self, random: Random, room: int) -> None:
-        self.random = random
+    def __init__(self, random: Random, room: int, warn: Warn) -> None:
+        self.random, self.warn = random, warn
         self.room = room  # How many QPNs the device can hand out.
         self._pending: list[Event] = []
         self._flushed = 0
@@ -51,7 +54,7 @@ class Pattern:
     def __post_init__(self) -> None:
         for field in fields(self):
             count = getattr(self, field.name)
-            if type(count) is not int:
+            if type(count) not in (int, DefaultCount):
                 raise ValueError(f"{self.name}: {field.name} must be a whole number, not {count!r}")
             integer(f"{self.name}: {field.name}", count, 1)
         if self.size() > MAX_EVENTS:
@@ -74,6 +77,11 @@ class Pattern:
 
 _BOOT_EVENTS = 2  # The kernel's own CQ and GSI QP.
 _CLIENT_EVENTS = 3  # The most that a client starts with: a context and two CQs.
+_NEARLY_FULL = 0.95
+
+# A churn starts empty. It has 95% of its fill after 5 steps for each QP of that fill, and over 99%
+# after 10.
+_MIN_STEPS_PER_QP, _DEFAULT_STEPS_PER_QP = 5, 10
 
 
 class _Client:
@@ -124,14 +132,14 @@ class Churn(Pattern):
     name = "churn"
     about = "QPs come and go with random lifetimes"
     live: int = 400
-    steps: int = 8000
+    steps: int = DefaultCount(8000)
     clients: int = 12
 
     def size(self) -> int:
-        return _BOOT_EVENTS + _CLIENT_EVENTS * self.clients + self.steps
+        return _churn_size(self, self.live)
 
     def write(self, writer: EventWriter) -> Iterator[Event]:
-        return _churn(writer, min(self.live, 2**53), self.steps, self.clients)
+        return _churn(writer, self, min(self.live, 2**53))
 
 
 @dataclass(frozen=True)
@@ -193,24 +201,43 @@ class NearFull(Pattern):
     name = "near-full"
     about = "churn on a small, almost full device"
     qpns: int = 248  # With the 8 that are reserved by default, a device of 256.
-    steps: int = 6000
+    steps: int = DefaultCount(6000)
     clients: int = 12
 
     def size(self) -> int:
-        return _BOOT_EVENTS + _CLIENT_EVENTS * self.clients + self.steps
+        return _churn_size(self, _NEARLY_FULL * min(self.qpns, MAX_COUNT))
 
     def write(self, writer: EventWriter) -> Iterator[Event]:
-        return _churn(writer, max(writer.room * 0.95, 1), self.steps, self.clients)
+        return _churn(writer, self, max(writer.room * _NEARLY_FULL, 1))
 
     def device(self, geometry: Geometry) -> Geometry:
         return replace(geometry, num_qps=min(geometry.num_qps, geometry.reserved_qps + self.qpns))
 
 
-def _churn(writer: EventWriter, mean_live: float, steps: int, count: int) -> Iterator[Event]:
+def _churn_steps(pattern: Churn | NearFull, fill: float) -> int:
+    """The steps that were given or else enough to reach the fill, within the limit on events."""
+    if not isinstance(pattern.steps, DefaultCount):
+        return pattern.steps
+    limit = MAX_EVENTS - _BOOT_EVENTS - _CLIENT_EVENTS * pattern.clients
+    return max(int(pattern.steps), ceil(min(_DEFAULT_STEPS_PER_QP * fill, limit)))
+
+
+def _churn_size(pattern: Churn | NearFull, fill: float) -> int:
+    return _BOOT_EVENTS + _CLIENT_EVENTS * pattern.clients + _churn_steps(pattern, fill)
+
+
+def _churn(writer: EventWriter, pattern: Churn | NearFull, mean_live: float) -> Iterator[Event]:
     """The clients' QPs arrive at a steady rate, and each is as likely as any to end next."""
+    steps, needed = _churn_steps(pattern, mean_live), ceil(_MIN_STEPS_PER_QP * mean_live)
+    if steps < needed:
+        limit = f", but a trace has at most {MAX_EVENTS:,} events" if needed > MAX_EVENTS else ""
+        writer.warn(
+            f"{pattern.name}: {steps:,} steps are too few to reach {mean_live:,.0f} live QPs, so"
+            f" the results are for a lower fill. That takes at least steps={needed}{limit}"
+        )
     _boot(writer)
     random, clients = writer.random, []
-    for _ in range(count):
+    for _ in range(pattern.clients):
         clients.append(_Client(writer))
         yield from writer.flush()
     live: list[str] = []
