@@ -6,15 +6,14 @@ import pickle
 from random import Random
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import invariant, rule
 
 from bankalloc import BankAllocator, BankAllocError, NoSpaceError
-from bankalloc.testing import ReferenceAllocator
+from bankalloc.testing import AllocatorMachine, ReferenceAllocator
 
 PAGE_SIZE = 1024  # The slots in a leaf of the native engine, or four pages of the Python one.
-REUSE = st.sampled_from(["lowest", "cyclic"])
 COPIES = [
     copy.copy,
     copy.deepcopy,
@@ -30,98 +29,62 @@ def answer(call, *arguments):
         return type(error)
 
 
-def lowest_block(model, count, align, retired=()):
+def lowest_block(model, count, align):
     run = 0
     for id in range(model.reserved, model.size):
-        run = 0 if id in model or id in retired else run + 1
+        run = 0 if id in model else run + 1
         if run >= count and (id + 1 - count) % align == 0:
             return range(id + 1 - count, id + 1)
     return NoSpaceError
 
 
-class Small(RuleBasedStateMachine):
-    sizes, banks = st.integers(1, 40), st.integers(1, 9)
+class WithOtherCalls(AllocatorMachine):
+    """The kit's machine, with the calls that it lacks as rules."""
 
-    @initialize(data=st.data(), reuse=REUSE)
-    def create(self, data, reuse):
-        size, banks = data.draw(self.sizes), data.draw(self.banks)
-        reserved = data.draw(st.integers(0, min(size, 9)) | st.integers(0, size))
-        self.real = BankAllocator(size, banks, reserved=reserved, reuse=reuse)
-        self.model = ReferenceAllocator(size, banks, reserved, reuse)
-        self.retired = set()
-        self.amongs = st.none() | st.lists(st.integers(0, banks - 1), min_size=1, max_size=3)
-        near_edge = st.builds(
-            lambda page, off: page * PAGE_SIZE * banks + off,
-            st.integers(0, size // (PAGE_SIZE * banks)),
-            st.integers(-2 * banks, 2 * banks),
-        )
-        self.ids = st.integers(-1, size) | near_edge
-        self.counts = st.integers(1, 5) | st.integers(1, size)
+    @staticmethod
+    def factory(size, num_banks, reserved):
+        reuse = ["lowest", "cyclic"][size % 2]
+        return BankAllocator(size, num_banks, reserved=reserved, reuse=reuse)
 
-    @rule(data=st.data())
-    def alloc(self, data):
-        among = data.draw(self.amongs)
-        assert answer(self.real.alloc, among) == answer(self.model.alloc, among)
+    @rule(id=st.integers(0, 300))
+    def claim(self, id):
+        if self.reserved <= id < self.size and id not in self.live:
+            self.live.add(self.allocator.claim(id))
 
-    @rule(data=st.data(), method=st.sampled_from(["free", "claim", "retire", "__contains__"]))
-    def by_number(self, data, method):
-        id = data.draw(self.ids | st.sampled_from([*self.retired, *list(self.model)[:5], 0]))
-        if method == "retire" and id in self.model:
-            self.retired.add(id)
-        elif method == "free":
-            self.retired.discard(id)
-        assert answer(getattr(self.real, method), id) == answer(getattr(self.model, method), id)
+    @rule(count=st.integers(0, 150), among=st.none() | st.just([0]))
+    def alloc_many(self, count, among):
+        twin = copy.copy(self.allocator)
+        ids = answer(self.allocator.alloc_many, count, among)
+        assert ids == answer(lambda: [twin.alloc(among) for _ in range(count)])
+        self.live.update(() if ids is NoSpaceError else ids)
 
-    @rule(data=st.data(), fill=st.booleans())
-    def alloc_many(self, data, fill):
-        count = self.model.available if fill else data.draw(self.counts)
-        among = data.draw(self.amongs)
-        trial = pickle.loads(pickle.dumps(self.model))
-        expected = answer(lambda: [trial.alloc(among) for _ in range(count)])
-        assert answer(self.real.alloc_many, count, among) == expected
-        if expected is not NoSpaceError:
-            self.model = trial
+    @rule(start=st.integers(0, 200), stride=st.sampled_from([1, 2, 7, -1]))
+    def free_many(self, start, stride):
+        ids = sorted(self.live)[start::stride]
+        self.allocator.free_many(ids)
+        self.live.difference_update(ids)
 
-    @rule(data=st.data(), stride=st.sampled_from([1, 1, 2, 7, 500]), backwards=st.booleans())
-    def free_many(self, data, stride, backwards):
-        start, count = data.draw(self.ids), data.draw(self.counts)
-        ids = [id for id in self.model if id >= start][:count:stride][:: -1 if backwards else 1]
-        self.real.free_many(ids)
-        for id in ids:
-            self.model.free(id)
-
-    @rule(data=st.data(), align=st.sampled_from([1, 1, 2, 3, 8, 1000]))
-    def alloc_block(self, data, align):
-        count = data.draw(self.counts)
-        expected = lowest_block(self.model, count, align, self.retired)
-        assert answer(self.real.alloc_block, count, align) == expected
-        for id in () if expected is NoSpaceError else expected:
-            self.model.claim(id)
+    @rule(count=st.integers(1, 70), align=st.sampled_from([1, 1, 2, 3, 8, 1000]))
+    def alloc_block(self, count, align):
+        expected = lowest_block(self.allocator, count, align)
+        assert answer(self.allocator.alloc_block, count, align) == expected
+        self.live.update(() if expected is NoSpaceError else expected)
 
     @rule(duplicate=st.sampled_from(COPIES))
     def go_on_with_a_copy(self, duplicate):
-        original, self.real = self.real, duplicate(self.real)
-        original.free_many(original.snapshot()["live"])
+        original, self.allocator = self.allocator, duplicate(self.allocator)
+        assert self.allocator.snapshot() == original.snapshot()
+        original.free_many(self.live)
 
     @invariant()
-    def counts_agree(self):
-        assert self.real.loads == self.model.loads
-        assert self.real.retired == self.model.retired == len(self.retired)
-        assert (len(self.real), self.real.available) == (len(self.model), self.model.available)
-
-    def teardown(self):
-        if hasattr(self, "real"):
-            self.real._check()
-            assert list(self.real) == list(self.model)
+    def it_knows_what_is_live(self):
+        self.allocator._check()
+        assert self.allocator.snapshot()["live"] == sorted(self.live)
+        assert self.allocator.available == self.size - self.reserved - len(self.allocator)
 
 
-class Wide(Small):
-    sizes, banks = st.integers(2 * PAGE_SIZE - 2, 5 * PAGE_SIZE), st.integers(1, 3)
-
-
-TestSmallSpaces = Small.TestCase
-TestSpacesOfSeveralPages = Wide.TestCase
-TestSpacesOfSeveralPages.settings = type(Small.TestCase.settings)(stateful_step_count=15)
+TestWithOtherCalls = WithOtherCalls.TestCase
+TestWithOtherCalls.settings = settings(stateful_step_count=25)
 
 
 @pytest.mark.parametrize("reuse", ["lowest", "cyclic"])

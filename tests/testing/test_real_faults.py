@@ -202,9 +202,14 @@ def test_an_ignored_bad_free_must_still_change_nothing():
 
 @pytest.fixture
 def clock(monkeypatch):
-    """The watchdog's clock, which moves only when a test moves it."""
-    clock = SimpleNamespace(now=0)
-    monkeypatch.setattr("bankalloc.testing._watchdog.monotonic", lambda: clock.now)
+    """The watchdog's clock. It stands still until a test sets `running`."""
+    clock = SimpleNamespace(now=0, running=False)
+
+    def read():
+        clock.now += clock.running
+        return clock.now
+
+    monkeypatch.setattr("bankalloc.testing._watchdog.monotonic", read)
     return clock
 
 
@@ -215,7 +220,7 @@ def test_a_call_that_hangs_is_a_fault_with_its_sequence(how, clock):
     class Hangs(Right):
         def refused(self):
             threads.append(threading.current_thread())
-            clock.now += 1
+            clock.running = True
             while how == "spins":
                 pass
             released.wait()
@@ -235,7 +240,7 @@ def test_a_deadlock_among_threads_is_a_fault(clock):
     class Deadlocks(Mended):
         def alloc(self):
             if not self.lock.acquire(blocking=False):
-                clock.now += 2
+                clock.running = True
                 released.wait()
             try:
                 return super().alloc()
@@ -244,7 +249,7 @@ def test_a_deadlock_among_threads_is_a_fault(clock):
 
     text = report(Deadlocks, threads=4, timeout=1)
     released.set()
-    assert text.endswith("alloc() did not return within 1 s")
+    assert text.endswith(") did not return within 1 s")
     assert sys.getswitchinterval() == interval
 
 

@@ -7,8 +7,17 @@ except ImportError:
         'bankalloc.testing needs Hypothesis: pip install "bankalloc[testing]"'
     ) from None
 
+from bankalloc.testing._allocator_machine import AllocatorMachine
 from bankalloc.testing._check import check_allocator
+from bankalloc.testing._device_machine import DeviceMachine, check_strategy
 from bankalloc.testing._model import ReferenceAllocator
 from bankalloc.testing._traces import traces
 
-__all__ = ["ReferenceAllocator", "check_allocator", "traces"]
+__all__ = [
+    "AllocatorMachine",
+    "DeviceMachine",
+    "ReferenceAllocator",
+    "check_allocator",
+    "check_strategy",
+    "traces",
+]

@@ -17,6 +17,8 @@ from bankalloc import InUseError, NoSpaceError, NotAllocatedError
 from bankalloc._core.arguments import QP_BANKS, DefaultCount, Reuse
 from bankalloc._stored import blank, model_state
 
+FIXED_FIRST_ID_HINT = "If its first ID is fixed, pass that as reserved=N"
+
 _BITS = 33
 
 
@@ -244,16 +246,23 @@ class ReferenceAllocator:
 class CheckerModel(ReferenceAllocator):
     """The model, with the questions that only the checker asks of it."""
 
+    @property
+    def taken(self) -> int:
+        """How many IDs are live or retired."""
+        return len(self._in_order)
+
     def state(self, id: int) -> str:
         if not 0 <= id < self.size:
             return "out of range"
         if id < self.reserved:
             return "reserved"
-        return "already live" if id in self._live else "free"
+        return "already live" if id in self._live else "retired" if id in self._retired else "free"
 
     def why_not(self, id: int, among: list[int] | None, balanced: bool, exact: bool) -> str | None:
         """Why `alloc` may not give this ID now, if it may not."""
-        if (state := self.state(id)) != "free":
+        if (state := self.state(id)) == "reserved":
+            return f"which is reserved. {FIXED_FIRST_ID_HINT}"
+        if state != "free":
             return f"which is {state}"
         bank = self._banking.bank_of(id)
         if among is not None and bank not in among:
@@ -264,12 +273,17 @@ class CheckerModel(ReferenceAllocator):
             if self._loads[bank] != self._loads[least]:
                 return (
                     f"but its bank, {bank}, is not a least-loaded one: loads are {self.loads}."
-                    " If it has no banks, pass balanced=False"
+                    f" If it has no banks, pass balanced=False{' and num_banks=1' * exact}"
                 )
             bank = least
         if exact and id != self._next_in(bank):
-            return f"but {self.reuse} reuse gives {self._next_in(bank)}"
+            hint = ". If it has no banks, pass num_banks=1" * (self.num_banks > 1)
+            return f"but {self.reuse} reuse gives {self._next_in(bank)}{hint}"
         return None
+
+    def add_load(self, id: int, change: int) -> None:
+        """Count an ID that is live but lies outside the table, as after it has shrunk."""
+        self._loads[self._banking.bank_of(id)] += change
 
     def hand_out(self, id: int) -> None:
         self._hand_out(id)
@@ -279,16 +293,16 @@ class CheckerModel(ReferenceAllocator):
             return self.available
         return sum(self._room[bank] for bank in self._with_room(among))
 
-    def nth_live(self, pick: int) -> int:
-        return self._in_order[pick % len(self)]
+    def nth_taken(self, pick: int) -> int:
+        return self._in_order[pick % self.taken]
 
-    def nth_dead(self, pick: int) -> int:
-        """One of the IDs that are not live, from -1 to a little past the end."""
-        return self._nth_gap(-1, pick % (self.size + self.num_banks + 1 - len(self)))
+    def nth_not_taken(self, pick: int) -> int:
+        """One of the IDs that are not taken, from -1 to a little past the end."""
+        return self._nth_gap(-1, pick % (self.size + self.num_banks + 1 - self.taken))
 
     def lowest_free(self, id: int) -> int:
-        """The first ID from `id` on that is not live. It may be past the end."""
-        return self._nth_gap(id, 0) if id in self._live else id
+        """The first ID from `id` on that is not taken. It may be past the end."""
+        return self._nth_gap(id, 0) if self._is_taken(id) else id
 
     def lowest_block(self, count: int, align: int) -> int | None:
         start = self.reserved
@@ -300,7 +314,7 @@ class CheckerModel(ReferenceAllocator):
         return None
 
     def _nth_gap(self, start: int, n: int) -> int:
-        """The ID that has `n` IDs that are not live between `start` and itself."""
+        """The ID that has `n` IDs that are not taken between `start` and itself."""
         live, first = self._in_order, self._in_order.bisect_left(start)
         passed = bisect_left(
             range(len(live) - first), n + 1, key=lambda k: live[first + k] - start - k

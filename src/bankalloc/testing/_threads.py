@@ -1,13 +1,20 @@
 """Several threads on one allocator at once.
 
-Python switches threads only at some instructions, so a narrow race can hide from any number
-of tries. In the first round a tracer forces thread switches between lines. The second has
-no tracer and more calls, for races in C.
+Python switches threads only at some instructions, so a narrow race can hide from any number of
+tries. Each round therefore runs twice: with a tracer that forces thread switches between lines, and
+with no tracer and more calls, for races in C.
+
+The first round starts from an empty table. The second fills the table first, and each thread then
+frees one ID and allocates one, so that all search for the same few free IDs. A refusal can be right
+there, since other threads may take each ID just before it is found. It is a fault only if one
+particular ID was free during the whole call.
 """
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import count
+from math import inf
 from operator import index
 from random import Random
 from threading import Barrier, Thread
@@ -23,36 +30,56 @@ MAX_HELD = 4  # By one thread.
 
 _TRACED_CALLS, _PLAIN_CALLS = 600, 12_000  # Shared among the threads.
 _MAX_SWITCHES = 30  # In one call, so that a long search stays quick.
-_MAX_REFILLED = 4096
+MAX_FILLED = 4096
 
 
 def race(subject: Subject, dims: Dimensions, threads: int, seed: int) -> None:
     """Raises a FaultError for the first thing that goes wrong."""
     subject = replace(subject, reuse=None)  # The order of reuse is lost among threads.
-    for traced, calls in ((True, _TRACED_CALLS), (False, _PLAIN_CALLS)):
-        caller = Caller(subject)
-        with caller.opened(dims):
-            _Race(subject, dims, caller.instance, threads).run(
-                traced, max(calls // threads, 20), seed
-            )
-            _refill(Trial(subject, dims, caller), dims)
+    size, _, reserved = dims
+    for filled in (False, True) if threads < size - reserved <= MAX_FILLED else (False,):
+        for traced, calls in ((True, _TRACED_CALLS), (False, _PLAIN_CALLS)):
+            caller = Caller(subject)
+            with caller.opened(dims):
+                trial = Trial(subject, dims, caller)
+                for _ in range(size - reserved if filled else 0):
+                    trial.run(ALLOC)
+                race = _Race(subject, dims, caller.instance, threads, list(trial.model))
+                race.run(traced, max(calls // threads, 20), seed)
+                _refill(Trial(subject, dims, caller), dims)
 
 
 def _refill(trial: Trial, dims: Dimensions) -> None:
     """A race can also lose an ID or a count, which shows only once the table is full."""
     try:
-        for _ in range(min(dims[0] - dims[2], _MAX_REFILLED) + 1):
+        for _ in range(min(dims[0] - dims[2], MAX_FILLED) + 1):
             trial.run(ALLOC)
     except FaultError as wrong:
         raise FaultError(f"once every ID was freed, {wrong.problem}") from wrong.__cause__
 
 
+@dataclass
+class _FreeSpell:
+    """When an ID was surely free: from its free's return to the start of the call that took it."""
+
+    id: int
+    start: float = inf
+    end: float = inf
+
+
 class _Race:
-    def __init__(self, subject: Subject, dims: Dimensions, instance: Any, threads: int) -> None:
+    def __init__(
+        self, subject: Subject, dims: Dimensions, instance: Any, threads: int, live: list[int]
+    ) -> None:
         self._subject, self._instance, self._threads = subject, instance, threads
         self._size, self._banks, self._reserved = dims
         self._has_room_for_all = self._size - self._reserved >= MAX_HELD * threads
-        self._holders: dict[int, object] = {}
+        self._live = live
+        self._holders: dict[int, object] = dict.fromkeys(live)
+        self._clock = count()  # It orders the starts and ends of calls.
+        self._spells: list[_FreeSpell] = []
+        self._latest_spell: dict[int, _FreeSpell] = {}
+        self._refusals: list[tuple[int, int]] = []  # The start and end of each refused alloc.
         self._errors: list[BaseException] = []
         self._barrier = Barrier(threads)
 
@@ -62,7 +89,10 @@ class _Race:
         for number in range(self._threads):
             random = Random(f"{seed} {number}")
             caller = _SwitchingCaller(subject, self._instance, random if traced else None)
-            workers.append(Thread(target=self._work, args=(calls, caller, random), daemon=True))
+            held = self._live[number :: self._threads]
+            workers.append(
+                Thread(target=self._work, args=(calls, held, caller, random), daemon=True)
+            )
         try:
             for worker in workers:
                 worker.start()
@@ -74,31 +104,52 @@ class _Race:
             raise
         if self._errors:
             raise self._errors[0]
+        for start, end in self._refusals:
+            for spell in self._spells:
+                if spell.start < start and end < spell.end:
+                    raise FaultError(f"alloc() refused, but ID {spell.id} was free all that time")
 
-    def _work(self, calls: int, caller: Caller, random: Random) -> None:
-        held: list[int] = []
+    def _work(self, calls: int, held: list[int], caller: Caller, random: Random) -> None:
+        share = len(held)
         try:
             self._barrier.wait()
             for _ in range(calls):
                 if self._errors:
                     return
-                if len(held) < MAX_HELD - 1 and random.random() < 0.6:
+                if len(held) < share:
+                    held += self._alloc_when_nearly_full(caller)
+                elif not share and len(held) < MAX_HELD - 1 and random.random() < 0.6:
                     held += self._hold(self._take(caller, random))
                 elif held:
                     self._give_back(held.pop(random.randrange(len(held))), caller, random)
-            while held:
+            caller = Caller(replace(self._subject, log=None), self._instance) if share else caller
+            while held:  # After a fill these are many, so they are not traced.
                 self._give_back(held.pop(), caller, random)
         except BaseException as error:
             self._errors.append(error)
 
+    def _alloc_when_nearly_full(self, caller: Caller) -> list[int]:
+        start = next(self._clock)
+        result = caller.attempt(self._subject.no_space, "alloc")
+        if result is REFUSED:
+            self._refusals.append((start, next(self._clock)))
+            return []
+        (id,) = self._hold([result])
+        self._latest_spell[id].end = start
+        return [id]
+
     def _take(self, caller: Caller, random: Random) -> list[Any]:
         subject, low = self._subject, self._reserved
-        others = [call for call in subject.calls if call != "free_many" and self._size > low]
+        # If a claim may succeed on a live ID, it does not tell who holds that ID.
+        skipped = ["free_many", "retire", "snapshot"] + ["claim"] * (subject.bad_claims is not True)
+        others = [call for call in subject.calls if call not in skipped and self._size > low]
         call = random.choice(others) if others and random.random() < 0.5 else "alloc"
         near = min(low + random.randrange(MAX_HELD), self._size - 1)  # Where the others are too.
         if call == "claim":
             return [] if caller.attempt(subject.in_use, call, near) is REFUSED else [near]
-        arguments = {"alloc_block": (2, 1), "alloc_many": (2,), "alloc_range": (low, near)}
+        arguments: dict[str, tuple[int, ...]] = {"alloc_many": (2,), "alloc_range": (low, near)}
+        if call == "alloc_block":
+            arguments[call] = (2, 1) if caller.takes_alignment else (2,)
         if call == "among":
             result = caller.attempt(
                 subject.no_space, "alloc", among=[random.randrange(self._banks)]
@@ -122,11 +173,16 @@ class _Race:
         return ids
 
     def _give_back(self, id: int, caller: Caller, random: Random) -> None:
+        if "retire" in self._subject.calls and random.random() < 0.3:
+            caller.succeed(self._subject.not_allocated, "", "retire", id)
+        spell = self._latest_spell[id] = _FreeSpell(id)
+        self._spells.append(spell)
         del self._holders[id]
         if "free_many" in self._subject.calls and random.random() < 0.3:
             caller.succeed(self._subject.not_allocated, "", "free_many", [id])
         else:
             caller.succeed(self._subject.not_allocated, "", "free", id)
+        spell.start = next(self._clock)
 
 
 class _SwitchingCaller(Caller):

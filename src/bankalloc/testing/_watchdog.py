@@ -2,11 +2,15 @@
 
 Nothing can interrupt a call that waits in C. So with a timeout the whole check runs in
 another thread, which the caller watches and can leave behind.
+
+Among many threads, a call may wait long for its turn while others make progress. So a call counts
+as hung only when no call at all has returned within the timeout.
 """
 
 import ctypes
 import sys
 from collections.abc import Callable
+from math import inf
 from threading import Thread, get_ident
 from time import monotonic, sleep
 from typing import Any, TypeVar
@@ -29,6 +33,7 @@ class Watchdog:
     def __init__(self, timeout: float | None = None) -> None:
         self.timeout = timeout
         self._calls: dict[int, tuple[float, object]] = {}  # By thread: since when, and what.
+        self._last_return = -inf
         self._abandoned = False
 
     def begin(self, call: object) -> None:
@@ -39,6 +44,7 @@ class Watchdog:
 
     def end(self) -> None:
         if self.timeout is not None:
+            self._last_return = monotonic()
             self._calls.pop(get_ident(), None)
             if self._abandoned:
                 raise Abandoned
@@ -62,7 +68,7 @@ class Watchdog:
                 thread.join(min(self.timeout / 4, _POLL_SECONDS))
                 now = monotonic()
                 for since, call in self._calls.copy().values():
-                    if now - since > self.timeout:
+                    if now - max(since, self._last_return) > self.timeout:
                         raise HangError(call)
         except BaseException:
             self._abandon()
@@ -75,7 +81,7 @@ class Watchdog:
     def _abandon(self) -> None:
         """A loop in Python can be stopped, so that it does not slow down the tests that follow."""
         self._abandoned = True
-        for _ in range(_TRIES):
+        for _ in range(_TRIES if hasattr(ctypes, "pythonapi") else 0):  # PyPy cannot stop a thread.
             sleep(0.001)
             frames = sys._current_frames()
             for thread in self._calls.copy():

@@ -1,0 +1,252 @@
+"""`DeviceMachine` and `check_strategy`: check a strategy on a device that is small enough to fill.
+
+`Device` itself refuses a number that is out of range, reserved or in use. The machine adds the
+checks that need more than one call: balance, early refusals, and leaks. It keeps no list of objects
+of its own but reads the device, so a user's rule may create, destroy or copy as it likes.
+"""
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, ClassVar
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+
+from bankalloc._core.arguments import integer
+from bankalloc._errors import NoSpaceError
+from bankalloc.sim._device import Device
+from bankalloc.sim._geometry import Geometry, qp_layout
+from bankalloc.sim._hooks import HOOK_NAMES, Hooks
+from bankalloc.sim._objects import Context
+from bankalloc.sim._strategies._base import StrategyClass
+
+_DEFAULT_GEOMETRY = Geometry(num_qps=45, num_cqs=14, reserved_qps=3, reserved_cqs=1)
+_MAX_FILLED = 2048  # The search for leaks creates at most this many queues of each kind.
+
+_PICKS = st.integers(0, 20)
+_BURSTS = st.sampled_from([1, 1, 2, 3, 9, 50])
+_FAILING = st.sampled_from([None, None, None, None, "pre", "post"])
+
+
+class _HookError(Exception):
+    pass
+
+
+class _FailingHooks(Hooks):
+    failing: str | None = None  # "pre" or "post": the hooks that fail.
+
+    def __init__(self) -> None:
+        for name in HOOK_NAMES:
+            setattr(self, name, partial(_FailingHooks._run, self, name))
+
+    def _run(self, name: str, *_: object) -> None:
+        if self.failing and name.startswith(self.failing):
+            raise _HookError
+
+
+class DeviceMachine(RuleBasedStateMachine):
+    """A state machine that checks a strategy. Subclass it, set `strategy`, and add rules.
+
+    The other class attributes are `check_strategy`'s keywords. A rule can use `self.device`.
+    At the end everything is destroyed, and the device must take as many queues as a new one.
+    """
+
+    strategy: ClassVar[Any] = None
+    geometry: ClassVar[Geometry | None] = None
+    time_wait: ClassVar[float] = 0
+    balanced: ClassVar[bool] = False
+    refuses_early: ClassVar[bool] = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.device = self.__new_device()
+        self.__outer_error = sys.exception()
+
+    @rule(failing=_FAILING)
+    def open_context(self, failing: str | None) -> None:
+        """`failing` says whether the call's `pre` or `post` hook raises, here and below."""
+        self.__call(failing, self.device.open_context)
+
+    @precondition(lambda self: self.device.contexts)
+    @rule(pick=_PICKS, failing=_FAILING)
+    def close_context(self, pick: int, failing: str | None) -> None:
+        """Close a context with whatever it holds."""
+        self.__call(
+            failing, self.device.close_context, _chosen(self.device.contexts.values(), pick)
+        )
+
+    @rule(pick=_PICKS, count=_BURSTS, failing=_FAILING)
+    def create_cqs(self, pick: int, count: int, failing: str | None) -> None:
+        """Create CQs for a context or for the kernel."""
+        self.__create_cqs(_chosen([None, *self.device.contexts.values()], pick), count, failing)
+
+    @rule(send=_PICKS, recv=_PICKS, kind=st.integers(0, 3), count=_BURSTS, failing=_FAILING)
+    def create_qps(self, send: int, recv: int, kind: int, count: int, failing: str | None) -> None:
+        """Create QPs with no CQ, one or two. Most are RC with one SGE."""
+        device = self.device
+        send_cq = _chosen([*device.cqs.values(), None], send)
+        ctx = send_cq.ctx if send_cq else _chosen([None, *device.contexts.values()], recv)
+        recv_cq = _chosen([send_cq, *(cq for cq in device.cqs.values() if cq.ctx is ctx)], recv)
+        type, sges = [("RC", 1), ("RC", 1), ("RC", 4), ("UD", 1)][kind]
+        self.__create_qps((ctx, type, send_cq, recv_cq, sges), count, failing)
+
+    @precondition(lambda self: self.device.qps)
+    @rule(pick=_PICKS, count=_BURSTS, failing=_FAILING)
+    def destroy_qps(self, pick: int, count: int, failing: str | None) -> None:
+        """Destroy QPs, starting at any of them."""
+        for _ in range(min(count, len(self.device.qps))):
+            self.__call(failing, self.device.destroy_qp, _chosen(self.device.qps.values(), pick))
+
+    @precondition(lambda self: self.device.cqs)
+    @rule(pick=_PICKS, failing=_FAILING)
+    def destroy_cq(self, pick: int, failing: str | None) -> None:
+        """Destroy a CQ, after the QPs that use it."""
+        cq = _chosen(self.device.cqs.values(), pick)
+        for qp in [qp for qp in self.device.qps.values() if cq in (qp.send_cq, qp.recv_cq)]:
+            self.__call(None, self.device.destroy_qp, qp)
+        self.__call(failing, self.device.destroy_cq, cq)
+
+    @precondition(lambda self: self.device.time_wait)
+    @rule(part=st.sampled_from([0.25, 0.5, 1]))
+    def advance(self, part: float) -> None:
+        """Let a part of the time-wait pass."""
+        self.__call(None, self.device.advance, self.device.now + part * self.device.time_wait)
+
+    def teardown(self) -> None:
+        """Destroy everything, and look for leaks."""
+        if sys.exception() is not self.__outer_error:  # A rule has failed.
+            return
+        device = self.device
+        for destroy, objects in (
+            (device.close_context, device.contexts),
+            (device.destroy_qp, device.qps),
+            (device.destroy_cq, device.cqs),
+        ):
+            for each in list(objects.values()):
+                self.__call(None, destroy, each)
+        self.__call(None, device.advance, device.now + device.time_wait)
+        used = self.__capacity()
+        self.device = self.__new_device()
+        for kind, new in self.__capacity().items():
+            if used[kind] < new:
+                raise AssertionError(
+                    f"a {kind}N has leaked: after everything was destroyed, the device took"
+                    f" {used[kind]} {kind}s, but a new one takes {new}"
+                )
+
+    def __new_device(self) -> Device:
+        # Through the class, so that a plain function does not become a method.
+        strategy = vars(self).get("strategy", type(self).strategy)
+        geometry = _DEFAULT_GEOMETRY if self.geometry is None else self.geometry
+        return Device(strategy, geometry, hooks=_FailingHooks(), time_wait=self.time_wait)
+
+    def __capacity(self) -> dict[str, int]:
+        """Fill the device. A strategy may tie a context to a bank, so this uses many of each."""
+        device, g = self.device, self.device.geometry
+        most_cqs = _MAX_FILLED if g.num_cqs - g.reserved_cqs <= _MAX_FILLED else 2 * g.cq_banks
+        most_qps = _MAX_FILLED if g.num_qps - g.reserved_qps <= _MAX_FILLED else 0
+        contexts = [self.__call(None, device.open_context) for _ in range(2 * g.cq_banks)]
+        for ctx in [None, *contexts]:
+            self.__create_cqs(ctx, most_cqs, None)
+        for cq in [None, *device.cqs.values()]:
+            self.__create_qps((cq and cq.ctx, "RC", cq, cq, 1), most_qps, None)
+        return {"CQ": len(device.cqs), "QP": len(device.qps)}
+
+    def __create_cqs(self, ctx: Context | None, count: int, failing: str | None) -> None:
+        device, g = self.device, self.device.geometry
+        for _ in range(count):
+            if isinstance(self.__call(failing, device.create_cq, ctx), NoSpaceError):
+                self.__check_refusal("CQ", g.num_cqs - g.reserved_cqs - len(device.cqs))
+                return
+
+    def __create_qps(self, arguments: tuple[Any, ...], count: int, failing: str | None) -> None:
+        device, g = self.device, self.device.geometry
+        layout, banks = qp_layout(g), range(g.qp_banks)
+        reserved = [layout.slots_below(g.reserved_qps, bank) for bank in banks]
+        usable = [layout.slots_below(g.num_qps, bank) for bank in banks]
+        for qpn in device.waiting:
+            usable[layout.bank_of(qpn)] -= 1
+        for _ in range(count):
+            loads = [live + each for live, each in zip(device.qp_loads, reserved, strict=True)]
+            qp = self.__call(failing, device.create_qp, *arguments)
+            if isinstance(qp, NoSpaceError):
+                self.__check_refusal("QP", sum(usable) - sum(loads))
+                return
+            if qp and self.balanced:
+                least = min(load for load, size in zip(loads, usable, strict=True) if load < size)
+                if loads[qp.bank] != least:
+                    raise AssertionError(
+                        f"QP {qp.qpn} went to bank {qp.bank}, which is not a least-loaded one"
+                        f" with room: with the reserved numbers, the loads were {loads}"
+                    )
+
+    def __check_refusal(self, kind: str, free: int) -> None:
+        if free and not self.refuses_early:
+            raise AssertionError(f"a {kind} was refused, but {free} {kind}Ns are free")
+
+    def __call(self, failing: str | None, call: Callable[..., Any], *arguments: Any) -> Any:
+        """The call's result; None if a hook failed; or, for a create, its NoSpaceError."""
+        hooks: Any = self.device.hooks
+        hooks.failing = failing
+        try:
+            return call(*arguments)
+        except _HookError:
+            return None
+        except Exception as error:
+            if isinstance(error, NoSpaceError) and call.__name__.startswith("create_"):
+                return error
+            raise AssertionError(f"{call.__name__} raised {error!r}") from error
+        finally:
+            hooks.failing = None
+
+
+def _chosen(items: Iterable[Any], pick: int) -> Any:
+    listed = list(items)
+    return listed[pick % len(listed)]
+
+
+def check_strategy(
+    strategy: str | StrategyClass,
+    *,
+    geometry: Geometry | None = None,
+    time_wait: float = 0,
+    balanced: bool = False,
+    refuses_early: bool = True,
+    seed: int = 0,
+    max_examples: int = 100,
+) -> None:
+    """Fuzz a strategy on a small device whose hooks sometimes fail.
+
+    Its numbers must be valid, it must not raise, and it must not leak any.
+
+    Args:
+        geometry: by default, 45 QPNs and 14 CQNs. Leaks are found only among up to 2,048.
+        time_wait: the device's time-wait.
+        balanced: check that each QP goes to a least-loaded bank that has room.
+        refuses_early: whether a create may be refused while a number is free.
+        seed: chooses the examples.
+        max_examples: how many to run.
+
+    Raises:
+        AssertionError: a fault. Its notes have the shortest sequence found.
+
+    Examples:
+        >>> check_strategy("banked", balanced=True, refuses_early=False, max_examples=10)
+    """
+    __tracebackhide__ = True
+    options = {"strategy": strategy, "geometry": geometry, "time_wait": time_wait}
+    options |= {"balanced": balanced, "refuses_early": refuses_early}
+    machine = type("DeviceMachine", (DeviceMachine,), options)
+    machine()  # A bad argument is the caller's error, and not a fault to search for.
+    settings = hypothesis.settings(
+        max_examples=integer("max_examples", max_examples, 1),
+        stateful_step_count=30,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    run_state_machine_as_test(hypothesis.seed(seed)(machine), settings=settings)
