@@ -43,3 +43,9 @@ def test_a_listing_with_nothing_to_balance(run):
     assert run("inspect") == (0, "The listing is empty: no QPs.\n", "")
     done = run("inspect", "--format", "json", stdin=ROW.format(1, 1, "x").replace("RC", "GSI"))
     assert json.loads(done.out)["devices"][0]["imbalance"] is None
+
+
+def test_bare_qpns_have_loads_and_no_owners(run):
+    done = run("inspect", DATA / "faults" / "bare-numbers.txt")
+    assert done.out.splitlines()[:2] == ["QPNs: 4 QPs, imbalance 4.00", f"  bank 0  4  {'#' * 16}"]
+    assert ("Owners" in done.out, done.err) == (False, "")

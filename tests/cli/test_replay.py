@@ -116,6 +116,7 @@ def test_rows_have_the_fields_of_real_ones_in_their_order(run):
     real = shapes(json.loads((DATA / "listings" / "two-devices-qp-6.1.json").read_text()))
     assert ours.items() >= real.items()
     assert ours.keys() - real.keys() == {("XRC_INI", True), ("XRC_TGT", True)}
+    assert ours["XRC_INI", True] == [key for key in real["RC", True] if not key.startswith("rq")]
     row = run("replay", "-", "--format", "rdma", stdin=trace).out.splitlines()[2]
     assert row.split()[2::2] == real["RC", True][3:]
 

@@ -3,13 +3,15 @@
 import html
 import io
 import json
+import quopri
 from dataclasses import asdict
 
 import pytest
 
 from bankalloc import BankAllocWarning, FormatError
-from bankalloc.formats import read_listing, read_trace, write_trace
+from bankalloc.formats import ListedQp, read_listing, read_trace, write_trace
 from bankalloc.sim import Event
+from bankalloc.study import compare, explain
 from tests.formats import test_listing as listing
 from tests.formats import test_recording as recording
 from tests.formats import test_trace as table
@@ -34,6 +36,8 @@ def names(source):
         ("pager.txt", [8, 9, 10]),
         ("ansible.txt", [8, 9, 10]),
         ("no-owner.txt", [8, 9]),
+        ("command-above-listing.txt", [200, 201]),
+        ("bare-numbers.txt", [16, 24, 32, 40]),
         ("comment-names-ops.csv", ["a"]),
         ("comment-has-quote.csv", ["a", "b", "c"]),
     ],
@@ -219,17 +223,121 @@ def test_padding_changes_nothing_in_a_recording():
     assert list(map(asdict, plain)) == list(map(asdict, padded))
 
 
+def times(cells, delimiter=","):
+    rows = [f'open_ctx{delimiter}{n}{delimiter}"{cell}"\n' for n, cell in enumerate(cells)]
+    text = delimiter.join(["op", "name", "time\n"]) + "".join(rows)
+    return [event.time for event in read_trace(io.StringIO(text))]
+
+
 @pytest.mark.parametrize(
-    ("cell", "time"),
-    {
-        "noon": None,
-        "nan": None,
-        "1e999": None,
-        "1,5": 1.5,
-        "\uff11\uff0e\uff15": 1.5,
-        "-2e-3": -0.002,
-    }.items(),
+    ("cells", "delimiter", "expected"),
+    [
+        (["1,5", "1,020"], ",", [1.5, 1.02]),
+        (["\uff11\uff0e\uff15", "-2e-3", "7"], ",", [1.5, -0.002, 7]),
+        (["0,125", "1234,567"], ",", [0.125, 1234.567]),
+        (["1,020", "2,5"], ";", [1.02, 2.5]),
+    ],
 )
-def test_a_senseless_time_or_pid_counts_as_empty(cell, time):
-    (event,) = read_trace(io.StringIO(f"op;name;time;pid;time\nopen_ctx;c;{cell};{cell};9\n"))
-    assert (event.time, event.pid) == (time, None)
+def test_times_that_can_mean_only_one_thing_are_read(cells, delimiter, expected):
+    assert times(cells, delimiter) == expected
+
+
+@pytest.mark.parametrize("cell", ["noon", "nan", "1e999", "1,020", "1,010.5", "1.010,5", "1 010"])
+def test_any_other_time_counts_as_empty_with_one_warning_that_quotes_it(cell):
+    with pytest.warns(BankAllocWarning, match=f"line 3: .*the time '{cell}'") as caught:
+        assert times(["1", cell, cell]) == [1, None, None]
+    assert len(caught) == 1
+
+
+def test_a_point_among_decimal_commas_puts_them_in_doubt():
+    for cells in (["1,020", "998.5"], ["998.5", "1,020"]):
+        with pytest.warns(BankAllocWarning, match="'1,020', the comma may mark thousands"):
+            times(cells, ";")
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("grouped-times.csv", "1,010.500"), ("date-times.csv", "2026-01-05 10:00:00")],
+)
+def test_a_time_that_is_not_understood_is_an_error_where_the_result_depends_on_it(name, cell):
+    for call in (compare, explain):
+        with pytest.raises(FormatError, match=f"the time '{cell}'"):
+            call(FAULTS / name, weight="time")
+    with pytest.warns(BankAllocWarning, match=f"the time '{cell}'"):
+        assert compare(FAULTS / name, "ida")[0].peak_live == 2
+
+
+def test_a_pid_that_is_not_understood_is_quoted():
+    for read, text in [
+        (names, 'op,name,pid\nopen_ctx,c,"1,2O4"\n'),
+        (names, recording.START.replace("pid=7", "pid=1,2O4")),
+        (qpns, listing.TEXT.replace("pid 1523", "pid 1,2O4")),
+        (qpns, listing.PRETTY.replace("1523", '"1,2O4"')),
+    ]:
+        with pytest.warns(BankAllocWarning, match="'1,2O4'"):
+            assert read(text)
+    with pytest.warns(BankAllocWarning, match="'x523'"):
+        assert (
+            listing.brief(listing.read(listing.TEXT.replace("1523", "x523")))[1][2:] == (None,) * 2
+        )
+
+
+def owners(source):
+    found = read_listing(io.StringIO(source) if isinstance(source, str) else source)
+    return [(device, qp.pid, qp.comm) for device, qps in found.items() for qp in qps]
+
+
+def test_a_quoted_printable_mail_is_decoded_or_refused_by_name():
+    assert owners(FAULTS / "quoted-printable.txt") == [("hns_0", 70123, "trainer")] * 3
+    for form in ("text", "JSON", "driver lines"):
+        body = quopri.encodestring(listing.FORMS[form].encode()).decode()
+        mail = "Content-transfer-encoding: Quoted-Printable\n\n" + body
+        assert listing.brief(listing.read(mail)) == listing.QPS
+        with pytest.raises(FormatError, match="quoted-printable"):
+            qpns(body)
+
+
+def test_an_odd_name_is_read_whole():
+    assert [comm for *_, comm in owners(FAULTS / "odd-names.txt")] == ["drv_test", "job"]
+    assert [comm for *_, comm in owners(FAULTS / "odd-names.json")] == ['say "lqpn"', "drv_test"]
+    for form in ("no trailing spaces", "driver lines", "driver fields in line", "one line"):
+        text = listing.FORMS[form]
+        assert owners(text.replace("ib_send_bw", "drv_test"))[1][2] == "drv_test"
+        assert owners(text.replace("ib_send_bw", ""))[1][2] is None
+    quoted = "> " + (FAULTS / "odd-names.json").read_text()
+    assert owners(quoted)[0][2] == 'say "lqpn"'
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "$ grep 'lqpn 200' qps.txt",
+        "root@h:~# ./find-owner --lqpn 200 lqpn 7",
+        "[root@h ~]# echo link a/1 lqpn 8 type RC",
+        "I ran rdma statistic qp bind link a/1 lqpn 9 first.",
+    ],
+)
+def test_a_command_that_mentions_lqpn_draws_no_warning(command):
+    assert qpns(f"{command}\n{listing.TEXT}{command}\n") == [1, 14, 122]
+
+
+@pytest.mark.parametrize(
+    "text", ["16\n0x18\n", "QPN\r\n\r\n 0X0010 \r\n24", "$ grep -o 0x.* log\n# run 2\n> 24\n> 16\n"]
+)
+def test_bare_qpns_are_a_listing(text):
+    assert read_listing(io.StringIO(text)) == {
+        "QPNs": [ListedQp(qpn, "UNKNOWN", None, None, None) for qpn in (16, 24)]
+    }
+
+
+@pytest.mark.parametrize("wrong", ["1a", "000018", "0x1000000", "24 25", "1,024"])
+def test_a_bare_qpn_that_could_be_misread_is_refused(wrong):
+    with pytest.raises(FormatError, match=f"'{wrong}' is not one"):
+        qpns(f"8\n9\n{wrong}\n")
+
+
+def test_a_full_map_is_named_and_no_late_start_is_blamed():
+    with pytest.warns(BankAllocWarning) as caught:
+        names(FAULTS / "map-full.events")
+    assert "'Map full', so creates are missing" in str(caught[0].message)
+    assert not any("late" in str(each.message) for each in caught)

@@ -3,10 +3,11 @@
 The input is split into rows of fields: by `json` if it is valid JSON, and otherwise by the patterns
 in `_listing_fields`. Each row is a QP, a damaged QP, or part of another kind of listing. Whatever
 looks like a QP in the text is counted against the rows that were read, so that none is lost without
-a warning.
+a warning. A list of bare QPNs is read as rows with no other fields.
 """
 
 import json
+import quopri
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from bankalloc import FormatError
 from bankalloc._stored import value
 from bankalloc.formats._listing_fields import QP_LOOKALIKE, cleaned, fields_in, is_blank
 from bankalloc.formats._source import Source, open_input, warn
+from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import SPECIAL_QPNS
 
 MAX_LISTING_SIZE = 512 * 2**20
@@ -42,6 +44,9 @@ _CUT = re.compile(
     re.VERBOSE,
 )
 _NUMBER = re.compile(r"([0-9]{1,10})(?:\.0)?|0[xX][0-9a-fA-F]{1,8}")
+_QP_FIELD = re.compile(r"\b(?:link|dev|ifname|type)\b")
+_QUOTED_PRINTABLE_HEADER = re.compile(r"^Content-Transfer-Encoding: *quoted-printable", re.I | re.M)
+_QUOTED_PRINTABLE_ROW = re.compile(r'lqpn[ "].{0,300}=(?:20)?$', re.MULTILINE)
 
 _Row = dict[str, str]
 
@@ -65,6 +70,7 @@ class ListedQp(NamedTuple):
 def read_listing(path: Source) -> dict[str, list[ListedQp]]:
     """Each device's QPs, by ascending QPN, from `rdma resource show qp` as text or JSON.
 
+    It also takes bare QPNs, one to a line, and gives them as the device `"QPNs"`.
     `path` may also be `-` for standard input, or an open file; gzip is unpacked. A listing
     that is cut short, has a QP twice, or has one that cannot be read gives a BankAllocWarning.
 
@@ -76,7 +82,8 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
         for piece in source.pieces():
             if (size := size + len(piece)) > MAX_LISTING_SIZE:
                 raise FormatError(f"{source.name}: larger than the limit of 512 MiB for a listing")
-        listing = _Listing("".join(source.pieces()))
+        text = _without_mail_encoding("".join(source.pieces()), source.name)
+    listing = _Listing(text, _json_rows(text) or _bare_rows(text, source.name))
     if not listing.devices and (what := listing.what_else()):
         raise FormatError(
             f"{source.name} has no QP rows: it is {what}. Run `rdma resource show qp` instead"
@@ -92,13 +99,13 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
 class _Listing:
     """Sorts the QPs from the other rows, and counts what could not be read."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, rows: list[_Row]) -> None:
         self.devices: dict[str, dict[tuple[int, int | None], ListedQp]] = {}
         self._other: str | None = None
-        self._read = self._broken = self._repeated = self._garbled = 0
+        self._read = self._broken = self._repeated = 0
+        self._garbled: list[str] = []  # For each such QP, its pid or port that is no number.
         self._in_list = self._has_owners = False
         self._last: _Row = {}
-        rows = _json_rows(text)
         self._text = "" if rows else cleaned(text)  # What is left to the patterns.
         self._lookalikes = len(QP_LOOKALIKE.findall(self._text))
         for row in rows or self._rows():
@@ -135,7 +142,10 @@ class _Listing:
                 " their rows are damaged, escaped, or joined to the row before"
             )
         if self._garbled:
-            yield f"{self._garbled} QP(s) have a pid or a port that is no number, which is left out"
+            yield (
+                f"{len(self._garbled)} QP(s) have a pid or a port that is no number,"
+                f" such as {self._garbled[0][:40]!r}, which is left out"
+            )
         if self._repeated:
             yield f"{self._repeated} QP(s) are listed more than once, and are counted once"
 
@@ -166,7 +176,9 @@ class _Listing:
             return
         device, _, port = _device(row).partition("/")
         comm, pid = row.get("comm"), _number(row.get("pid", "")) or None  # Once 0 for the kernel.
-        if comm and pid is None:
+        if _is_garbled(row.get("pid", "")):  # With its name alone, it would pass for the kernel.
+            comm = None
+        elif comm and pid is None:
             comm = comm.removeprefix("[").removesuffix("]")
         qpn = _number(row["lqpn"]) or 0
         qp = ListedQp(qpn, row["type"], _number(row.get("port", port)), pid, comm)
@@ -174,10 +186,43 @@ class _Listing:
         key = qp.qpn, qp.port if qp.special else None
         self._read += 1
         texts = row.get("pid", ""), row.get("port", port)
-        self._garbled += any(each not in ("", "-") and _number(each) is None for each in texts)
+        self._garbled += list(filter(_is_garbled, texts))[:1]
         self._repeated += key in qps
         qps.setdefault(key, qp)
         self._has_owners |= comm is not None
+
+
+def _without_mail_encoding(text: str, name: str) -> str:
+    if _QUOTED_PRINTABLE_HEADER.search(text):
+        return quopri.decodestring(text.encode()).decode(errors="replace")
+    if _QUOTED_PRINTABLE_ROW.search(text):
+        raise FormatError(
+            f"{name} seems to be encoded as quoted-printable, as mail often is:"
+            " decode it with `python -m quopri -d`, or keep the mail's headers"
+        )
+    return text
+
+
+def _bare_rows(text: str, name: str) -> list[_Row]:
+    """A row for each line, if most lines are a number and nothing else. Otherwise nothing."""
+    if _QP_FIELD.search(text):
+        return []
+    lines = [line.strip('"\t ') for line in cleaned(text).split("\n")]
+    lines = [line for line in lines if line not in ("", "$") and not line.startswith(("#", "```"))]
+    if lines and not any(map(str.isdigit, lines[0])):  # A title.
+        del lines[0]
+    if 2 * sum(_number(line) is not None for line in lines) <= len(lines):
+        return []
+    rows, special = [], {qpn: type for type, qpn in SPECIAL_QPNS.items()}
+    for line in lines:
+        qpn = None if re.match("0[0-9]", line) else _number(line)  # 0010 may be hex.
+        if qpn is None or qpn >= MAX_COUNT:
+            raise FormatError(
+                f"{name} is a list of QPNs, but {line[:40]!r} is not one: write each below 2**24,"
+                " in hex with 0x or in decimal with no leading zero"
+            )
+        rows.append({"ifname": "QPNs", "lqpn": line, "type": special.get(qpn, "UNKNOWN")})
+    return rows
 
 
 def _json_rows(text: str) -> list[_Row]:
@@ -214,6 +259,10 @@ def _has_other_id(row: _Row) -> bool:
         if key == "comm" and "type" in row:
             break
     return False
+
+
+def _is_garbled(text: str) -> bool:
+    return text not in ("", "-") and _number(text) is None
 
 
 def _number(text: str) -> int | None:

@@ -40,6 +40,7 @@ _KEYS = _wrapped(
 )
 _DEVICE = _repeated(r'[^\s/"]', 64)
 _NEXT_ROW = rf"{_wrapped('link')}\s{{1,8}}{_DEVICE}\n?/"
+_DRIVER_FIELD = rf"drv_\S*[ ](?!drv_|{_NEXT_ROW}|\\)\S"  # A key and a value, unlike a name.
 _DIGITS = rf"(?:0\n?[xX]\n?{_repeated('[0-9a-fA-F]', 8)}|{_repeated('[0-9]', 10)})"
 
 KEY = re.compile(
@@ -58,6 +59,7 @@ JSON_STRING = re.compile(r'"(?:[^"\\]|\\[\s\S]){0,300}+"')
 # A number must be all of its word. A listing may be cut short, so the text's end counts too.
 JSON_NUMBER = re.compile(rf"{_DIGITS}(?:\.0)?+(?=\s*(?:[\]}}\"]|,(?![0-9])|$)|\s+[^\s0-9])")
 TEXT_NUMBER = re.compile(rf"{_DIGITS}(?=\n|$|[^\S\n]++(?![0-9])|[\"'\\])")
+_ODD_NUMBER = re.compile(r'[0-9][^\s"]{0,20}(?: [0-9]{1,9})?|\S{1,20}(?= comm )')
 
 TEXT_VALUES = {
     "link": re.compile(
@@ -71,7 +73,7 @@ TEXT_VALUES = {
         rf"""
         \[ (?:\n?[\w.-]){{1,56}} \n? \] (?!\S)    # A kernel user is in brackets.
         |
-        (?! drv_ | (?<=\n){_NEXT_ROW} )           # A process's name may be empty.
+        (?! {_DRIVER_FIELD} | (?<=\n){_NEXT_ROW} )  # A process's name may be empty.
         (?: (?! \s(?:{_NEXT_ROW}|drv_|wr_id|[ ]) | \\ ) . ){{1,15}}  # It may have spaces.
         (?: (?<![ ]) \n (?!drv_|0x) \w[\w.-]{{0,13}}                 # It goes on over a line's end
             (?= [ ]\n | [ ]?\n?drv_ | \n{_NEXT_ROW} ) )?             # only if the row then ends.
@@ -101,15 +103,19 @@ DECORATION = re.compile(
 )
 
 # A listing inside a JSON or Python string, as automation tools log it.
-ESCAPED = re.compile(r'\\n(?:link |\s*\\")|\\"lqpn\\"')
+ESCAPED = re.compile(r'\\n(?:link |\s*\\")|\\"lqpn\\"\s*:')
 ESCAPE = re.compile(r'\\+([nrt"])')
 
 # A command line can hold fields too: rdma res show qp link hns_0/1 lqpn 8.
 COMMAND = re.compile(
     r"""
-    \n (?: (?!comm[ "]) . ){0,200}?           # A prompt,
-    rdma (?:[ ]+-\w+)* [ ]+ r(?:e|es\w*)? \b  # then rdma, its flags and "resource".
-    (?! .{0,300} state\W+[A-Z] )              # With a state, a mailer has joined a row to it.
+    \n (?:
+        (?: (?!comm[ "]) . ){0,200}?                     # Anything, then an rdma command,
+        rdma (?:[ ]+-\w+)* [ ]+ (?:r|re|res\w*|stat\w*) \b
+      | (?: \[[^\]\n]{0,80}\] | \S{1,40}@\S{1,80} )?     # or a prompt, then anything but a row.
+        [$#%] [ ] (?![ ]*(?:link[ ]|[\[{"]))
+    )
+    (?! .{0,300} state\W+[A-Z] )                         # A mailer may have joined a row to it.
     .{0,300}
     """,
     re.VERBOSE,
@@ -122,7 +128,7 @@ def cleaned(text: str) -> str:
     if "\\" in text and ESCAPED.search(text):
         text = ESCAPE.sub(lambda match: {"n": "\n", "r": "", "t": " ", '"': '"'}[match[1]], text)
     text = DECORATION.sub("", "\n" + text.replace("\xa0", " "))
-    return COMMAND.sub("\n$", text) if "rdma " in text else text
+    return COMMAND.sub("\n$", text)
 
 
 def is_blank(text: str) -> bool:
@@ -154,8 +160,8 @@ def _pair(match: re.Match[str]) -> tuple[str, str | None, int]:
     else:
         found = JSON_NUMBER.match(text, at)
         value = found[0].replace("\n", "") if found else "" if key == "data" else None
-    if value is None and key in ("pid", "port") and text[at : at + 1].isdigit():
-        value = "?"  # A number with an odd character in it. That is worth a warning.
+    if value is None and key in ("pid", "port") and (odd := _ODD_NUMBER.match(text, at)):
+        value = odd[0].rstrip(",")  # The caller warns of it.
     return key, value, found.end() if found else at
 
 

@@ -53,9 +53,10 @@ def _row(qp: Qp, device: str, names: dict[Context, str]) -> _Row:
     type = _TOOL_NAMES.get(qp.type, qp.type)
     if type in _CONNECTED:
         row |= {"rqpn": 0, "type": type, "state": "RESET", "rq-psn": 0, "sq-psn": 0}
-        row |= {"path-mig-state": "MIGRATED"}
     else:
         row |= {"type": type, "state": "RESET", "sq-psn": 0}
+    if type in _CONNECTED or type.startswith("XRC"):
+        row |= {"path-mig-state": "MIGRATED"}
     if qp.ctx is None:
         return row | {"comm": "ib_core"}
     row["pdn"] = qp.ctx.id + 1  # As if each context had one PD, after the kernel's.
