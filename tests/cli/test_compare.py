@@ -135,6 +135,13 @@ def test_in_markdown_a_name_stays_text(run):
     assert page.count(f"<td>{html.escape(name[:-4])}</td>") == page.count("<table>") == 2
 
 
+@pytest.mark.parametrize("name", ["@name", "#12", ":smile:", "www.a.b", "`a@b|c``*"])
+def test_in_markdown_what_a_forge_would_link_is_code(run, name):
+    Path(f"{name}.csv").write_text(TRACE)
+    out = run("compare", f"./{name}.csv", "--format", "markdown").out
+    assert f"<td><code>{name}</code></td>" in MarkdownIt("commonmark").enable("table").render(out)
+
+
 def test_long_labels_stay_distinct(run):
     stems = [f"{'x' * 40}{middle}{'y' * 40}{end}" for middle in "ab" for end in "12"]
     for stem in stems:

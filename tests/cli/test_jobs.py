@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -52,17 +53,71 @@ def test_a_users_error_names_its_place(jobs):
     assert "mine.py, line 9" in done.stderr
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("send", ["killpg", "kill"])
-def test_ctrl_c_stops_every_worker_quietly(send):
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+
+@contextmanager
+def hanging(command=COMMAND, marks="pid-*", count=2):
+    """A comparison that never ends, once `count` of its processes have left their marks."""
     with subprocess.Popen(
-        [*COMMAND, "--strategy", "mine:Only:bank=hang", "--seeds", "50", "--jobs", "2"],
+        [*command, "--strategy", "mine:Only:bank=hang", "--seeds", "50", "--jobs", "2"],
         stderr=subprocess.PIPE,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while len(list(Path().glob("pid-*"))) < 2 and process.poll() is None:
-            time.sleep(0.01)
+        try:
+            while len(list(Path().glob(marks))) < count and process.poll() is None:
+                time.sleep(0.01)
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def ending(process):
+    """The pipe closes only once every worker has gone."""
+    return process.communicate(timeout=120)[1], process.returncode
+
+
+@posix_only
+@pytest.mark.parametrize("send", ["killpg", "kill"])
+def test_ctrl_c_stops_every_worker_quietly(send):
+    with hanging() as process:
         getattr(os, send)(process.pid, signal.SIGINT)
-        # The pipe closes only once every worker has gone.
-        assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 130)
+        assert ending(process) == (b"", 130)
+
+
+SLOW_START = """\
+import multiprocessing, os, pathlib, sys, time
+if __name__ == "__main__":
+    multiprocessing.set_start_method("spawn")
+    from bankalloc.cli import main
+    main()
+else:  # A worker that has not yet run the pool's initializer.
+    pathlib.Path(f"starting-{os.getpid()}").touch()
+    time.sleep(600)
+"""
+
+
+@posix_only
+def test_ctrl_c_is_quiet_while_a_worker_starts():
+    Path("slow.py").write_text(SLOW_START)
+    with hanging([sys.executable, "slow.py", *COMMAND[1:]], "starting-*", 1) as process:
+        os.killpg(process.pid, signal.SIGINT)
+        assert ending(process) == (b"", 130)
+
+
+@posix_only
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL"])
+def test_the_workers_go_when_the_command_is_killed(how):
+    with hanging() as process:
+        process.send_signal(getattr(signal, how))
+        assert ending(process)[1] == -getattr(signal, how)
+
+
+@posix_only
+def test_a_killed_worker_is_explained():
+    with hanging() as process:
+        os.kill(int(next(Path().glob("pid-*")).name[4:]), signal.SIGKILL)
+        message, status = ending(process)
+    assert (b"a worker process crashed or was killed" in message, status) == (True, 2)

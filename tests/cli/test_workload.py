@@ -1,4 +1,5 @@
 import io
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,10 @@ def test_a_file_wins_over_a_name(run):
     Path("perftest").write_text("op,name\ncreate_qp,mine\n")
     assert "mine" in run("replay", "perftest").out
     assert "No such file or workload" in run("replay", "perftes").err
+
+
+def test_control_characters_are_spelt_out_on_a_terminal_and_kept_in_a_file(run, monkeypatch):
+    trace = "op,name\nopen_ctx,a\x1b[2Jb\n"
+    assert "a\x1b[2Jb" in run("workload", "-", stdin=trace).out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert r"a\x1b[2Jb" in run("workload", "-", stdin=trace).out

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from dataclasses import asdict, replace
 from itertools import islice
 
 import numpy as np
@@ -203,3 +204,26 @@ def test_masks_imply_a_geometrys_bank_counts():
     assert (geometry.qp_banks, geometry.cq_banks, geometry.cq_bank_masks) == (2, 8, (1, 2, 4))
     with pytest.raises(ValueError, match="qp_bank_masks gives 2 banks, but qp_banks is 8"):
         Geometry(qp_banks=8, qp_bank_masks=[8])
+
+
+def test_replace_can_add_or_change_masks_unless_a_count_was_given():
+    masked = replace(Geometry(), qp_bank_masks=[8, 16])
+    assert masked == Geometry(qp_banks=4, qp_bank_masks=(8, 16))
+    assert replace(masked, qp_bank_masks=[8]).qp_banks == 2
+    assert type(asdict(masked)["qp_banks"]) is int
+    with pytest.raises(ValueError, match="but qp_banks is 8"):
+        replace(Geometry(qp_banks=8), qp_bank_masks=[8, 16])
+
+
+class Slotted(Device):
+    __slots__ = ("__private", "port", "unset")
+
+    def __init__(self):
+        super().__init__()
+        self.port, self.__private = [1], 2
+
+
+def test_a_copy_keeps_a_subclasss_slots():
+    original = Slotted()
+    for twin in (copy.copy(original), pickle.loads(pickle.dumps(original))):
+        assert (twin.port, twin._Slotted__private, hasattr(twin, "unset")) == ([1], 2, False)

@@ -122,3 +122,10 @@ def test_history_is_thinned_and_keeps_its_end():
     history = one([Event("create_qp", str(n)) for n in range(10_002)], history=True).history
     assert MAX_HISTORY / 2 <= len(history) <= MAX_HISTORY + 1
     assert [events for events, _ in (history[0], history[-1])] == [1, 10_002]
+
+
+def test_a_lone_function_is_a_strategy():
+    def mine(geometry):
+        return Banked(geometry)
+
+    assert [result.strategy for result in compare("nvme", mine)] == ["mine"]

@@ -82,3 +82,8 @@ def test_a_failure_cancels_the_runs_that_wait():
     with pytest.raises(KeyError):
         compare(["grow"], ["ida"], seeds=3, executor=FirstFails())
     assert [future.cancelled() for future in futures] == [False, True, True]
+
+
+def test_a_churns_default_steps_grow_in_a_worker_too():
+    with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+        assert compare(["churn:live=2000"], ["ida"], executor=executor)[0].peak_live > 1960

@@ -3,6 +3,7 @@ import sys
 import pytest
 from matplotlib.figure import Figure
 
+from bankalloc import BankAllocWarning
 from bankalloc.sim import Geometry
 from bankalloc.study import compare, plot
 from bankalloc.study._figures import draw
@@ -11,14 +12,24 @@ from tests.study.test_compare import WORKED
 
 @pytest.fixture
 def results():
-    return compare({r"$\bad{$": WORKED, "_<b>\x1b日": []}, ["ida", "banked"], history=True)
+    return compare({r"$\bad{$": WORKED, "_<b>\x1bé": []}, ["ida", "banked"], history=True)
 
 
 def test_names_stay_text(results, tmp_path):
     plot(results, tmp_path / "a.svg")
     svg = (tmp_path / "a.svg").read_text()
     assert r">$\bad{$ (trace)<" in svg
-    assert r">_&lt;b&gt;\x1b日 (trace)<" in svg
+    assert r">_&lt;b&gt;\x1bé (trace)<" in svg
+
+
+def test_names_that_the_font_lacks_stay_distinct_with_a_warning(tmp_path):
+    def drawn(name, file):
+        plot(compare({name: WORKED}, ["ida"], history=True), tmp_path / file)
+        return (tmp_path / file).read_bytes()
+
+    with pytest.warns(BankAllocWarning, match="font cannot draw (東京|大阪)"):
+        assert drawn("東京", "a.png") != drawn("大阪", "a.png")
+    assert "東京" in drawn("東京", "a.svg").decode()
 
 
 def test_the_suffix_chooses_the_format(results, tmp_path):

@@ -11,6 +11,9 @@ NONE = -1  # What an engine returns in place of an ID, a slot or a bank when the
 class DefaultCount(int):
     """A bank count that the caller did not give, so bank masks may imply another."""
 
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        return int, (int(self),)  # So that no pickle names this class.
+
 
 QP_BANKS = DefaultCount(8)
 CQ_BANKS = DefaultCount(4)

@@ -17,6 +17,8 @@ from bankalloc.formats._output import printable, shortened
 
 # What Markdown would act on. An underscore inside a word is safe.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+# What GitHub and GitLab turn into a link or an emoji even when it is escaped, but not in code.
+_AUTOLINK = re.compile(r"@\w|[#!][0-9]|(?i:gh-[0-9]|www\.)|:[a-z0-9_+-]+:|://")
 
 
 class Row(NamedTuple):
@@ -105,4 +107,12 @@ def _aligned(cells: list[str]) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", printable(text))
+    return " ".join(map(_escaped_word, printable(text).split(" ")))
+
+
+def _escaped_word(word: str) -> str:
+    if not _AUTOLINK.search(word):
+        return _MARKUP.sub(r"\\\g<0>", word)
+    fence = "`" * (1 + max(map(len, re.findall("`+", word)), default=0))
+    space = " " * ("`" in word)
+    return fence + space + word.replace("|", "\\|") + space + fence

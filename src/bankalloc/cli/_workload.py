@@ -9,6 +9,7 @@ from typer import Argument
 from bankalloc.cli import _options as opt
 from bankalloc.cli import tell
 from bankalloc.formats._csv import write_rows
+from bankalloc.formats._output import printable
 from bankalloc.formats._source import warn
 from bankalloc.sim import Geometry, _specs
 from bankalloc.study import WORKLOADS
@@ -34,7 +35,7 @@ def workload(
     first = list(islice(events, 1))  # A file that is no trace fails before anything is printed.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
-    write_rows(chain(first, events), sys.stdout)
+    write_rows(chain(first, events), sys.stdout, printable if sys.stdout.isatty() else str)
     if (needed := chosen.device(geometry)) != geometry:
         tell("note", f"this trace is for a smaller device: use it with --num-qps {needed.num_qps}")
 

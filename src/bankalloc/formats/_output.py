@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import sys
 import tempfile
 import uuid
 from collections import Counter
@@ -13,13 +14,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+_MAX_LINKS = 40
 
 
-def printable(name: str) -> str:
+def printable(name: str, can_show: Callable[[str], object] = str.isprintable) -> str:
     """A name with its control characters spelt out, so that no terminal acts on them."""
-    if name.isprintable():
+    if all(map(can_show, name)):
         return name
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+    return "".join(char if can_show(char) else ascii(char)[1:-1] for char in name)
 
 
 def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len) -> dict[str, str]:
@@ -80,6 +82,12 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only if the block succeeds."""
+    if (descriptor := _open_descriptor(Path(path))) is not None:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        with open(descriptor, "wb", closefd=False) as file:
+            yield file
+        return
     if Path(path).exists() and not Path(path).is_file():  # A pipe or a device: nothing to spoil.
         with open(path, "wb") as file:
             yield file
@@ -98,3 +106,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _open_descriptor(path: Path) -> int | None:
+    """The descriptor that a path such as /dev/stdout stands for.
+
+    Writing must go through it. Replacing or reopening the file behind it would lose what is there.
+    """
+    for _ in range(_MAX_LINKS):
+        folder = str(path.parent.resolve())
+        if folder in ("/dev/fd", f"/proc/{os.getpid()}/fd") and path.name.isdecimal():
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None

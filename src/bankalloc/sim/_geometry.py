@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bankalloc._core.arguments import CQ_BANKS, QP_BANKS, integer
+from bankalloc._core.arguments import CQ_BANKS, QP_BANKS, DefaultCount, integer
 from bankalloc._core.layout import Layout, layout_for
 from bankalloc._stored import value
 
@@ -40,8 +40,11 @@ class Geometry:
         self._require("reserved_qps", 2, self.num_qps)
         self._require("reserved_cqs", 0, self.num_cqs)
         for names in (("qp_banks", "qp_bank_masks"), ("cq_banks", "cq_bank_masks")):
-            layout = layout_for(getattr(self, names[0]), getattr(self, names[1]), names)
-            object.__setattr__(self, names[0], layout.num_banks)
+            count = getattr(self, names[0])
+            layout = layout_for(count, getattr(self, names[1]), names)
+            # A count that was not given stays marked, so that `replace` can change the masks.
+            kind = DefaultCount if isinstance(count, DefaultCount) else int
+            object.__setattr__(self, names[0], kind(layout.num_banks))
             object.__setattr__(self, names[1], layout.masks)
 
     def _require(self, name: str, low: int, high: int) -> None:

@@ -6,6 +6,7 @@ bank's load over time. On the right, each is a point of imbalance against affini
 A benchmark has four panels, each with a bar for every allocator at every fill and wait.
 """
 
+from dataclasses import replace
 from itertools import cycle
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -13,12 +14,14 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from bankalloc._core import ENGINE
 from bankalloc.formats._output import printable, shortened
+from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 from bankalloc.study._player import wait_text
@@ -39,6 +42,20 @@ _BENCH_PANELS = {
     "ns_per_pair": ("Time for a free and an alloc, in ns", 0),
     "bytes_per_id": ("Memory for each live ID, in bytes", 1),
 }
+
+
+def with_drawable_names(results: list[Any]) -> list[Any]:
+    """The results, with each character that the font lacks spelt out, and a warning if any is."""
+    font = get_font(findfont(FontProperties()))
+    keys = ["allocator"] if isinstance(results[0], BenchResult) else ["workload", "strategy"]
+    names = {getattr(result, key): None for result in results for key in keys}
+    spelt = {name: printable(name, lambda char: font.get_char_index(ord(char))) for name in names}
+    if lacking := [printable(name) for name in names if printable(spelt[name]) != printable(name)]:
+        warn(
+            f"the plot's font cannot draw {', '.join(lacking[:5])}, so the missing characters are"
+            " spelt out; an .svg file keeps them"
+        )
+    return [replace(each, **{key: spelt[getattr(each, key)] for key in keys}) for each in results]
 
 
 def draw(results: list[Result]) -> Figure:

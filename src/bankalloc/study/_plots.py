@@ -55,10 +55,13 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
 
     import matplotlib.style
 
-    from bankalloc.study._figures import draw, draw_bench
+    from bankalloc.study._figures import draw, draw_bench, with_drawable_names
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+        if format == "svg":  # Its text stays text, for the viewer's fonts to draw.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+        else:
+            rows = with_drawable_names(rows)
         figure = draw_bench(rows) if of_bench else draw(rows)
         dpi = min(110, _MAX_HEIGHT / figure.get_figheight())
         with replacing(path) as file:

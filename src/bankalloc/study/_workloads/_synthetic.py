@@ -11,11 +11,15 @@ from math import ceil
 from random import Random
 from typing import Any, ClassVar
 
-from bankalloc._core.arguments import DefaultCount, integer
+from bankalloc._core.arguments import integer
 from bankalloc.formats._source import Warn
 from bankalloc.sim import Geometry
 from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import BEGINS, ENDS, MAX_EVENTS, Event, Kind
+
+
+class _DefaultSteps(int):
+    """A count of steps that the user did not give, so it may grow with the size."""
 
 
 class EventWriter:
@@ -54,7 +58,7 @@ class Pattern:
     def __post_init__(self) -> None:
         for field in fields(self):
             count = getattr(self, field.name)
-            if type(count) not in (int, DefaultCount):
+            if type(count) not in (int, _DefaultSteps):
                 raise ValueError(f"{self.name}: {field.name} must be a whole number, not {count!r}")
             integer(f"{self.name}: {field.name}", count, 1)
         if self.size() > MAX_EVENTS:
@@ -132,7 +136,7 @@ class Churn(Pattern):
     name = "churn"
     about = "QPs come and go with random lifetimes"
     live: int = 400
-    steps: int = DefaultCount(8000)
+    steps: int = _DefaultSteps(8000)
     clients: int = 12
 
     def size(self) -> int:
@@ -201,7 +205,7 @@ class NearFull(Pattern):
     name = "near-full"
     about = "churn on a small, almost full device"
     qpns: int = 248  # With the 8 that are reserved by default, a device of 256.
-    steps: int = DefaultCount(6000)
+    steps: int = _DefaultSteps(6000)
     clients: int = 12
 
     def size(self) -> int:
@@ -216,7 +220,7 @@ class NearFull(Pattern):
 
 def _churn_steps(pattern: Churn | NearFull, fill: float) -> int:
     """The steps that were given or else enough to reach the fill, within the limit on events."""
-    if not isinstance(pattern.steps, DefaultCount):
+    if not isinstance(pattern.steps, _DefaultSteps):
         return pattern.steps
     limit = MAX_EVENTS - _BOOT_EVENTS - _CLIENT_EVENTS * pattern.clients
     return max(int(pattern.steps), ceil(min(_DEFAULT_STEPS_PER_QP * fill, limit)))
