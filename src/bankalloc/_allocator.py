@@ -107,7 +107,7 @@ class BankAllocator(snapshots.Copyable):
 
     @fast_path
     def claim(self, id: SupportsIndex) -> int:
-        """Take and return this very ID. Moves no cursor.
+        """Take and return this very ID. It does not affect the cyclic order.
 
         Raises:
             InUseError: the ID is live, retired or reserved.
@@ -152,9 +152,10 @@ class BankAllocator(snapshots.Copyable):
     def alloc_block(self, count: SupportsIndex, align: SupportsIndex = 1) -> range:
         """Take the lowest `count` consecutive free IDs that start at a multiple of `align`.
 
-        Moves no cursor. The first call indexes the live IDs, and every later call of any kind
-        keeps that index up to date. A search costs O(log live) for each gap that it passes. It
-        goes on from the last block of this count and alignment, or the lowest ID freed since.
+        It does not affect the cyclic order. The first call builds an index of the live IDs, which
+        every later call of any kind keeps up to date. A search costs O(log live) for each gap that
+        it passes. It starts at the last block of this count and alignment, or at the lowest ID
+        freed since.
 
         Examples:
             >>> BankAllocator.for_qpn().alloc_block(4, align=16)

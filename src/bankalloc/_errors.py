@@ -30,4 +30,4 @@ class FormatError(BankAllocError, ValueError):
 
 
 class BankAllocWarning(UserWarning):
-    """Something was mended, doubted or left out, and the work went on."""
+    """Some input was repaired, left out or ambiguous, and the work went on."""

@@ -18,7 +18,7 @@ _MAX_LINKS = 40
 
 
 def printable(name: str, can_show: Callable[[str], object] = str.isprintable) -> str:
-    """A name with its control characters spelt out, so that no terminal acts on them."""
+    """A name with its control characters written as escapes, so that no terminal acts on them."""
     if all(map(can_show, name)):
         return name
     return "".join(char if can_show(char) else ascii(char)[1:-1] for char in name)
@@ -88,7 +88,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with open(descriptor, "wb", closefd=False) as file:
             yield file
         return
-    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device: nothing to spoil.
+    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device.
         with open(path, "wb") as file:
             yield file
         return

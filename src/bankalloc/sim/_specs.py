@@ -1,4 +1,7 @@
-"""`NAME[:key=values]...`: how a strategy or a workload is named with its options."""
+"""Parse a spec, which names a strategy or a workload with its options: `NAME[:key=value]...`.
+
+A spec that gives an option several values, with commas, is a sweep over all their combinations.
+"""
 
 import inspect
 import re

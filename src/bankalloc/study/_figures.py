@@ -45,17 +45,17 @@ _BENCH_PANELS = {
 
 
 def with_drawable_names(results: list[Any]) -> list[Any]:
-    """The results, with each character that the font lacks spelt out, and a warning if any is."""
+    """The results, with an escape for each character that the font lacks. It warns of those."""
     font = get_font(findfont(FontProperties()))
     keys = ["allocator"] if isinstance(results[0], BenchResult) else ["workload", "strategy"]
     names = {getattr(result, key): None for result in results for key in keys}
-    spelt = {name: printable(name, lambda char: font.get_char_index(ord(char))) for name in names}
-    if lacking := [printable(name) for name in names if printable(spelt[name]) != printable(name)]:
+    shown = {name: printable(name, lambda char: font.get_char_index(ord(char))) for name in names}
+    if lacking := [printable(name) for name in names if printable(shown[name]) != printable(name)]:
         warn(
             f"the plot's font cannot draw {', '.join(lacking[:5])}, so the missing characters are"
-            " spelt out; an .svg file keeps them"
+            " written as escapes; an .svg file keeps them"
         )
-    return [replace(each, **{key: spelt[getattr(each, key)] for key in keys}) for each in results]
+    return [replace(each, **{key: shown[getattr(each, key)] for key in keys}) for each in results]
 
 
 def draw(results: list[Result]) -> Figure:

@@ -170,7 +170,7 @@ class ReferenceAllocator:
             self._holes[bank].add(id)
 
     def claim(self, id: int) -> int:
-        """Take this very ID, and move no cursor."""
+        """Take this very ID. It does not affect the cyclic order."""
         if not 0 <= id < self.size:
             raise ValueError(f"ID {id} is out of range")
         if id < self.reserved or self._is_taken(id):

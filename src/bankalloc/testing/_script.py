@@ -1,4 +1,8 @@
-"""A failing sequence as a program, with its runs folded into loops."""
+"""Write a failing sequence as a program, with its runs of similar calls folded into loops.
+
+Each line is split into its code and its numbers. Lines fold into a loop if their code repeats with
+some period, and each number changes by the same step on every turn.
+"""
 
 import re
 import textwrap

@@ -27,10 +27,10 @@ from bankalloc.testing._cases import ALLOC, Dimensions
 from bankalloc.testing._trial import Trial
 
 MAX_HELD = 4  # By one thread.
+MAX_FILLED = 4096  # Free IDs, up to which a table is filled.
 
 _TRACED_CALLS, _PLAIN_CALLS = 600, 12_000  # Shared among the threads.
 _MAX_SWITCHES = 30  # In one call, so that a long search stays quick.
-MAX_FILLED = 4096
 
 
 def race(subject: Subject, dims: Dimensions, threads: int, seed: int) -> None:
@@ -59,7 +59,7 @@ def _refill(trial: Trial, dims: Dimensions) -> None:
 
 
 @dataclass
-class _FreeSpell:
+class _FreePeriod:
     """When an ID was surely free: from its free's return to the start of the call that took it."""
 
     id: int
@@ -77,8 +77,8 @@ class _Race:
         self._live = live
         self._holders: dict[int, object] = dict.fromkeys(live)
         self._clock = count()  # It orders the starts and ends of calls.
-        self._spells: list[_FreeSpell] = []
-        self._latest_spell: dict[int, _FreeSpell] = {}
+        self._periods: list[_FreePeriod] = []
+        self._latest_period: dict[int, _FreePeriod] = {}
         self._refusals: list[tuple[int, int]] = []  # The start and end of each refused alloc.
         self._errors: list[BaseException] = []
         self._barrier = Barrier(threads)
@@ -105,9 +105,9 @@ class _Race:
         if self._errors:
             raise self._errors[0]
         for start, end in self._refusals:
-            for spell in self._spells:
-                if spell.start < start and end < spell.end:
-                    raise FaultError(f"alloc() refused, but ID {spell.id} was free all that time")
+            for period in self._periods:
+                if period.start < start and end < period.end:
+                    raise FaultError(f"alloc() refused, but ID {period.id} was free all that time")
 
     def _work(self, calls: int, held: list[int], caller: Caller, random: Random) -> None:
         share = len(held)
@@ -135,7 +135,7 @@ class _Race:
             self._refusals.append((start, next(self._clock)))
             return []
         (id,) = self._hold([result])
-        self._latest_spell[id].end = start
+        self._latest_period[id].end = start
         return [id]
 
     def _take(self, caller: Caller, random: Random) -> list[Any]:
@@ -175,14 +175,14 @@ class _Race:
     def _give_back(self, id: int, caller: Caller, random: Random) -> None:
         if "retire" in self._subject.calls and random.random() < 0.3:
             caller.succeed(self._subject.not_allocated, "", "retire", id)
-        spell = self._latest_spell[id] = _FreeSpell(id)
-        self._spells.append(spell)
+        period = self._latest_period[id] = _FreePeriod(id)
+        self._periods.append(period)
         del self._holders[id]
         if "free_many" in self._subject.calls and random.random() < 0.3:
             caller.succeed(self._subject.not_allocated, "", "free_many", [id])
         else:
             caller.succeed(self._subject.not_allocated, "", "free", id)
-        spell.start = next(self._clock)
+        period.start = next(self._clock)
 
 
 class _SwitchingCaller(Caller):
