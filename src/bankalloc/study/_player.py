@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from bankalloc._errors import NoSpaceError
 from bankalloc.sim._numbering import Numbering, checked_time
-from bankalloc.sim._objects import Cq, QpRequest
+from bankalloc.sim._objects import QpRequest
 from bankalloc.sim._replay import note_event
 from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Step, TraceObject
 
@@ -73,13 +73,13 @@ class Clock:
 
 @dataclass(slots=True)
 class Change:
-    """A QP or a CQ was created or destroyed, and the loads of its kind afterwards."""
+    """A QP was created or destroyed. The last three fields describe the loads afterwards."""
 
     index: int  # Of the step, in its batch.
     created: bool
     number: int
     bank: int
-    request: Any  # What a QP was created with.
+    request: QpRequest  # What it was created with.
     live: int
     busiest: int
     emptiest: int
@@ -99,11 +99,12 @@ class Log:
     seconds: Sequence[float] | None = None  # The same under either weight, once there are times.
     qp_changes: list[Change] = field(default_factory=list)
     qp_samples: dict[int, Change] = field(default_factory=dict)
-    cq_samples: dict[int, Change] = field(default_factory=dict)
+    live_cqs: dict[int, int] = field(default_factory=dict)
+    busiest_cq_load: dict[int, int] = field(default_factory=dict)
     refused: int = 0  # Creates of either kind.
     probes: float = 0
 
-    def times_of(self, samples: dict[int, Change]) -> list[float] | None:
+    def times_of(self, samples: Iterable[int]) -> list[float] | None:
         return None if self.times is None else [self.times[index] for index in samples]
 
     def follow(self, loads: list[int]) -> Iterator[Change]:
@@ -155,16 +156,16 @@ class Player:
 
     def _create_cq(self, index: int, target: TraceObject) -> None:
         try:
-            cq = self._objects[target] = self.numbering.create_cq(self._objects[target.ctx])
+            self._objects[target] = self.numbering.create_cq(self._objects[target.ctx])
         except NoSpaceError:
             self._log.refused += 1
         else:
-            self._log_cq(index, True, cq)
+            self._log_cqs(index)
 
     def _destroy_cq(self, index: int, target: TraceObject) -> None:
         if cq := self._objects.pop(target, None):
             self.numbering.destroy_cq(cq)
-            self._log_cq(index, False, cq)
+            self._log_cqs(index)
 
     def _create_qp(self, index: int, qp: TraceObject) -> None:
         key = qp.ctx, qp.send_cq, qp.recv_cq, qp.arguments
@@ -186,11 +187,9 @@ class Player:
             self.numbering.release_qpn(create.number)
             self._log_qp(index, False, create.number, create.bank, create.request)
 
-    def _log_cq(self, index: int, created: bool, cq: Cq) -> None:
-        loads = self.numbering.cqns.loads
-        self._log.cq_samples[index] = Change(
-            index, created, cq.cqn, cq.bank, None, loads.total, loads.largest, loads.smallest
-        )
+    def _log_cqs(self, index: int) -> None:
+        loads, log = self.numbering.cqns.loads, self._log
+        log.live_cqs[index], log.busiest_cq_load[index] = loads.total, loads.largest
 
     def _log_qp(self, index: int, created: bool, qpn: int, bank: int, request: QpRequest) -> Change:
         loads = self.numbering.qpns.loads
