@@ -6,11 +6,11 @@ import inspect
 import os
 import pickle
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tracemalloc
 import weakref
-from itertools import count
 from random import Random
 from types import MethodType, SimpleNamespace
 from unittest import mock
@@ -20,8 +20,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bankalloc
-from bankalloc import BankAllocator, BankAllocError, Ida
-from tests.support import native_only, python_engine
+from bankalloc import BankAllocator, Ida
+from tests.core.out_of_memory import FAILING_CALLS
+from tests.support import ROOT, native_only, python_engine
 
 MAKERS = [Ida, BankAllocator.for_qpn]
 
@@ -229,47 +230,7 @@ def test_memory_goes_back_when_ids_are_freed_or_the_allocator_is_dropped():
     assert traced(lambda: scattered(3000))[1] < 20_000
 
 
-FAILING_CALLS = {
-    "alloc": lambda a: a.alloc(),
-    "claim": lambda a: a.claim(2**29 + 5),
-    "retire": lambda a: a.retire(2**20),
-    "free": lambda a: a.free(2**20),
-    "alloc_many": lambda a: a.alloc_many(40 if bankalloc.ENGINE == "native" else 3),
-    "free_many": lambda a: a.free_many([2**20, 2**21, 2**22]),
-    "refused free_many": lambda a: a.free_many([2**20, 2**21, 2**22, 2**20]),
-    "alloc_block": lambda a: a.alloc_block(5000 if bankalloc.ENGINE == "native" else 3),
-    "copy": copy.copy,
-    "read": lambda a: (a.snapshot(), a.loads),
-    "make": lambda a: BankAllocator(64),
-}
-
-
 @pytest.mark.parametrize("name", FAILING_CALLS)
 def test_running_out_of_memory_at_any_allocation_leaves_the_call_whole_or_undone(name):
-    testcapi, call = pytest.importorskip("_testcapi"), FAILING_CALLS[name]
-    original = BankAllocator(2**31, 2, reserved=2040, reuse="cyclic")
-    for bit in range(18, 24):
-        original.claim(2**bit)
-    original.retire(2**21)
-    before, failures = original.snapshot(), 0
-    for skipped in count():
-        allocator, failed = copy.copy(original), False  # A copy has no spare nodes.
-        testcapi.set_nomemory(skipped, skipped + 1)
-        try:
-            call(allocator)
-        except (MemoryError, RuntimeError, SystemError):  # As for a lock, CPython may use any.
-            failed = True
-        except BankAllocError:
-            pass
-        finally:
-            testcapi.remove_mem_hooks()
-        allocator._check()
-        if allocator.snapshot() != before:
-            assert not failed or bankalloc.ENGINE == "python" or name == "alloc_block"
-            whole = copy.copy(original)
-            call(whole)
-            assert allocator.snapshot() == whole.snapshot()
-        failures += failed
-        if skipped > failures + 30:
-            break
-    assert failures or name == "free"
+    pytest.importorskip("_testcapi")
+    subprocess.run([sys.executable, "-m", "tests.core.out_of_memory", name], cwd=ROOT, check=True)

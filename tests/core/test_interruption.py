@@ -285,13 +285,12 @@ def test_the_collector_may_free_at_any_time(make):
     assert_sound(allocator)
 
 
-@contextmanager
-def interrupted_after(seconds):
+def interrupt_after(seconds, work, *arguments):
     before = signal.signal(signal.SIGALRM, interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012
             signal.setitimer(signal.ITIMER_REAL, seconds)
-            yield
+            work(*arguments)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
@@ -299,24 +298,28 @@ def interrupted_after(seconds):
 
 @with_timers
 @pytest.mark.parametrize("make", [Ida, BankAllocator.for_cqn, lambda: BankAllocator.for_qpn(5000)])
-def test_timer_signals_never_spoil_the_state(make):
+def test_timer_signals_never_damage_the_state(make):
+    def churn(allocator):
+        while True:
+            for id in [allocator.alloc() for _ in range(40)]:
+                allocator.free(id)
+            allocator.free(allocator.alloc())
+
     random = Random(1)
     for _ in range(60):
         allocator = make()
-        with interrupted_after(random.uniform(1e-4, 2e-3)):
-            while True:
-                for id in [allocator.alloc() for _ in range(40)]:
-                    allocator.free(id)
-                allocator.free(allocator.alloc())
+        interrupt_after(random.uniform(1e-4, 2e-3), churn, allocator)
         assert_sound(allocator)
 
 
 @with_timers
 def test_an_interrupted_batch_leaves_all_or_nothing():
-    allocator = BankAllocator.for_qpn()
-    with interrupted_after(0.01):
+    def churn():
         while True:
             allocator.free_many(allocator.alloc_many(50_000))
+
+    allocator = BankAllocator.for_qpn()
+    interrupt_after(0.01, churn)
     assert len(allocator) in (0, 50_000)
     assert_sound(allocator)
 
@@ -332,8 +335,7 @@ def test_a_call_can_be_interrupted_while_it_waits(call):
     )
     holder.start()
     inside.wait()
-    with interrupted_after(0.02):
-        CALLS[call](allocator, before["live"])
+    interrupt_after(0.02, CALLS[call], allocator, before["live"])
     assert holder.is_alive()
     done.set()
     holder.join()
