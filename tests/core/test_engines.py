@@ -188,6 +188,7 @@ def test_a_wrong_or_unfinished_self_is_an_error_and_no_crash(cls):
 
 def traced(work):
     """The bytes held by the result of `work`, and those that stay when it is dropped."""
+    gc.collect()  # Otherwise free-threaded Python's own work on older garbage is counted too.
     tracemalloc.start()
     try:
         result = [work()]
