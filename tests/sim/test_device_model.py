@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from operator import attrgetter
 
 import pytest
 from hypothesis import settings
@@ -22,7 +23,7 @@ class DeviceRules(DeviceMachine):
             self.strategy, device.geometry, hooks=device.hooks, time_wait=2, record=True
         )
 
-    @precondition(lambda self: self.device.qps)
+    @precondition(attrgetter("device.qps"))
     @rule()
     def a_destroyed_qp_is_refused_and_its_cq_was_busy(self):
         qp = next(iter(self.device.qps.values()))
@@ -33,7 +34,7 @@ class DeviceRules(DeviceMachine):
         with pytest.raises(NotAllocatedError):
             self.device.destroy_qp(qp)
 
-    @precondition(lambda self: self.device.contexts)
+    @precondition(attrgetter("device.contexts"))
     @rule()
     def a_close_returns_the_contexts_qps_and_then_its_cqs(self):
         device, ctx = self.device, next(iter(self.device.contexts.values()))

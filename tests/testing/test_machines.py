@@ -154,6 +154,13 @@ def test_faults_of_strategies_are_caught_and_their_twins_pass(cls, options, mess
     run(DeviceMachine, strategy=cls.__base__, **options)
 
 
+@pytest.mark.parametrize("cls", [LeaksACqnInBank2, NeverSpills])
+def test_leaks_and_early_refusals_are_found_even_if_no_rule_reaches_them(cls):
+    options = {"strategy": cls, "refuses_early": cls is not NeverSpills}
+    with pytest.raises(AssertionError, match=r"has leaked|was refused"):
+        type("Mine", (DeviceMachine,), options)().teardown()
+
+
 def test_check_strategy_reports_a_short_sequence():
     with pytest.raises(AssertionError, match="close_context raised") as caught:
         check_strategy(FailsOnAClose)

@@ -8,6 +8,8 @@ of its own but reads the device, so a user's rule may create, destroy or copy as
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import product
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import hypothesis
@@ -69,7 +71,8 @@ class DeviceMachine(RuleBasedStateMachine):
         """`failing` says whether the call's `pre` or `post` hook raises, here and below."""
         self.__call(failing, self.device.open_context)
 
-    @precondition(lambda self: self.device.contexts)
+    # No precondition is a lambda, because older Hypothesis parses a lambda's source at every step.
+    @precondition(attrgetter("device.contexts"))
     @rule(pick=_PICKS, failing=_FAILING)
     def close_context(self, pick: int, failing: str | None) -> None:
         """Close a context with whatever it holds."""
@@ -92,14 +95,14 @@ class DeviceMachine(RuleBasedStateMachine):
         type, sges = [("RC", 1), ("RC", 1), ("RC", 4), ("UD", 1)][kind]
         self.__create_qps((ctx, type, send_cq, recv_cq, sges), count, failing)
 
-    @precondition(lambda self: self.device.qps)
+    @precondition(attrgetter("device.qps"))
     @rule(pick=_PICKS, count=_BURSTS, failing=_FAILING)
     def destroy_qps(self, pick: int, count: int, failing: str | None) -> None:
         """Destroy QPs, starting at any of them."""
         for _ in range(min(count, len(self.device.qps))):
             self.__call(failing, self.device.destroy_qp, _chosen(self.device.qps.values(), pick))
 
-    @precondition(lambda self: self.device.cqs)
+    @precondition(attrgetter("device.cqs"))
     @rule(pick=_PICKS, failing=_FAILING)
     def destroy_cq(self, pick: int, failing: str | None) -> None:
         """Destroy a CQ, after the QPs that use it."""
@@ -108,7 +111,7 @@ class DeviceMachine(RuleBasedStateMachine):
             self.__call(None, self.device.destroy_qp, qp)
         self.__call(failing, self.device.destroy_cq, cq)
 
-    @precondition(lambda self: self.device.time_wait)
+    @precondition(attrgetter("device.time_wait"))
     @rule(part=st.sampled_from([0.25, 0.5, 1]))
     def advance(self, part: float) -> None:
         """Let a part of the time-wait pass."""
@@ -118,18 +121,12 @@ class DeviceMachine(RuleBasedStateMachine):
         """Destroy everything, and look for leaks."""
         if sys.exception() is not self.__outer_error:  # A rule has failed.
             return
-        device = self.device
-        for destroy, objects in (
-            (device.close_context, device.contexts),
-            (device.destroy_qp, device.qps),
-            (device.destroy_cq, device.cqs),
-        ):
-            for each in list(objects.values()):
-                self.__call(None, destroy, each)
-        self.__call(None, device.advance, device.now + device.time_wait)
-        used = self.__capacity()
+        self.__empty()
+        self.__fill()  # So that every number has been freed once, whatever the rules did.
+        self.__empty()
+        used = self.__fill()
         self.device = self.__new_device()
-        for kind, new in self.__capacity().items():
+        for kind, new in self.__fill().items():
             if used[kind] < new:
                 raise AssertionError(
                     f"a {kind}N has leaked: after everything was destroyed, the device took"
@@ -142,16 +139,30 @@ class DeviceMachine(RuleBasedStateMachine):
         geometry = _DEFAULT_GEOMETRY if self.geometry is None else self.geometry
         return Device(strategy, geometry, hooks=_FailingHooks(), time_wait=self.time_wait)
 
-    def __capacity(self) -> dict[str, int]:
-        """Fill the device. A strategy may tie a context to a bank, so this uses many of each."""
+    def __empty(self) -> None:
+        device = self.device
+        for destroy, objects in (
+            (device.close_context, device.contexts),
+            (device.destroy_qp, device.qps),
+            (device.destroy_cq, device.cqs),
+        ):
+            for each in list(objects.values()):
+                self.__call(None, destroy, each)
+        self.__call(None, device.advance, device.now + device.time_wait)
+
+    def __fill(self) -> dict[str, int]:
+        """Fill the device, and return how many CQs and QPs it took.
+
+        A strategy may tie a context or a type of QP to some banks, so this uses several of each.
+        """
         device, g = self.device, self.device.geometry
         most_cqs = _MAX_FILLED if g.num_cqs - g.reserved_cqs <= _MAX_FILLED else 2 * g.cq_banks
         most_qps = _MAX_FILLED if g.num_qps - g.reserved_qps <= _MAX_FILLED else 0
         contexts = [self.__call(None, device.open_context) for _ in range(2 * g.cq_banks)]
         for ctx in [None, *contexts]:
             self.__create_cqs(ctx, most_cqs, None)
-        for cq in [None, *device.cqs.values()]:
-            self.__create_qps((cq and cq.ctx, "RC", cq, cq, 1), most_qps, None)
+        for type, cq in product(("UD", "RC"), [*device.cqs.values(), None]):
+            self.__create_qps((cq and cq.ctx, type, cq, cq, 1), most_qps, None)
         return {"CQ": len(device.cqs), "QP": len(device.qps)}
 
     def __create_cqs(self, ctx: Context | None, count: int, failing: str | None) -> None:
