@@ -167,7 +167,7 @@ def inside_a_call(allocator, action):
     """Run `action` as a finalizer would: in the middle of a call that holds the lock."""
 
     def profile(frame, event, argument):
-        if event == "return" and frame.f_code.co_name == "is_taken":
+        if event == "return" and "is_taken" in frame.f_code.co_name:  # mutmut adds to names.
             sys.setprofile(None)
             action()
 
