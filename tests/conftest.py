@@ -24,6 +24,7 @@ def pytest_report_header():
 def _end_a_mutant_that_loops():
     """mutmut would wait several times as long as all the tests take."""
     signal.signal(signal.SIGVTALRM, lambda *_: os._exit(1))
-    signal.setitimer(signal.ITIMER_VIRTUAL, 7)
+    if os.environ.get("MUTANT_UNDER_TEST") != "stats":  # That slow pass has no mutant.
+        signal.setitimer(signal.ITIMER_VIRTUAL, 7)
     yield
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
