@@ -157,6 +157,15 @@ def test_a_subclass_works_and_its_copies_keep_class_and_attributes(duplicate):
     assert type(duplicate(NamedIda())) is NamedIda
 
 
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda a: pickle.loads(pickle.dumps(a))])
+@pytest.mark.parametrize("make", MAKERS)
+def test_an_attribute_that_refers_to_the_allocator_refers_to_its_copy(make, duplicate):
+    original = make()
+    original.owners = [original]
+    twin = duplicate(original)
+    assert twin.owners[0] is twin
+
+
 @pytest.mark.parametrize("make", MAKERS)
 def test_methods_are_ordinary_bound_methods(make):
     allocator = make()

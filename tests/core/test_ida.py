@@ -164,3 +164,8 @@ def test_freeing_during_iteration_is_safe():
         ida.free(id)
         ida.free(id + 1)
     assert seen == [1, 5000, 10**9]
+
+
+def test_the_highest_id_is_found():
+    ida, highest = Ida(), 2**31 - 1
+    assert ida.alloc_min(highest) == ida.find_first_range(highest, 2**40) == highest

@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from random import Random
 
@@ -209,6 +210,21 @@ def test_a_queued_free_outlives_an_interruption(maker):
         inside_a_call(allocator, lambda: interrupt(allocator.free(first)))
     assert len(allocator) == len(rest)
     assert list(allocator) == rest
+
+
+@python_only
+def test_a_queued_free_that_is_itself_cut_short_is_finished():
+    for line in count():
+        allocator = banked("cyclic")
+        first, *rest = allocator
+        inside_a_call(allocator, partial(allocator.free, first))
+        with suppress(KeyboardInterrupt), at_lines({line}, interrupt) as reached:
+            next(len(each) for each in [allocator])
+        assert list(allocator) == rest
+        assert_sound(allocator)
+        if not reached:
+            break
+    assert line > 20
 
 
 @python_only
