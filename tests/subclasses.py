@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bankalloc import Ida
+from bankalloc import BankAllocator, Ida
 from bankalloc.sim import STRATEGIES, Device, Event, HnsContext, Hooks
 from bankalloc.testing import ReferenceAllocator
 
@@ -72,3 +72,8 @@ class Model(ReferenceAllocator):
 @dataclass(frozen=True)
 class Tagged(Event):
     tag: str = ""
+
+
+def lowest_first(size, num_banks, reserved):
+    """A factory for `as_strategy`."""
+    return BankAllocator(size, num_banks, reserved=reserved)

@@ -14,7 +14,7 @@ import pytest
 
 from bankalloc import study
 from bankalloc.formats import ListedQp, read_trace, write_trace
-from bankalloc.sim import STRATEGIES, Device, Event, Geometry, replay
+from bankalloc.sim import STRATEGIES, Device, Event, Geometry, as_strategy, replay
 from tests import subclasses
 from tests.sim.test_device import carry_on
 from tests.support import BUNDLED, DATA
@@ -119,7 +119,7 @@ def test_new_pickles_hold_no_private_attribute(strategy):
     assert copy.deepcopy(kept)[0].create_qp().qpn == device.create_qp().qpn
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_public_class_and_function_is_found_where_a_release_had_it(version):
     stored = pickle.loads((STORED / f"names-v{version}.pickle").read_bytes())
     assert len(stored) > 30
@@ -158,24 +158,68 @@ def test_other_objects_from_version_2_load_whole(subclassed):
     assert len(allocator) == 1
 
 
+@pytest.fixture(params=["as stored", "stored again"])
+def third(request):
+    objects = pickle.loads((STORED / "objects-v3.pickle").read_bytes())
+    return objects if request.param == "as stored" else pickle.loads(pickle.dumps(objects))
+
+
+def test_devices_from_version_3_keep_their_waiting_numbers(third):
+    factory = as_strategy(subclasses.lowest_first)
+    devices = [(third["factory device"], factory)]
+    devices += [(each, name) for name, each in third["built in"].items()]
+    devices += [(each, subclasses.PLAIN[name]) for name, each in third["plain"].items()]
+    for stored, strategy in devices:
+        fresh = Device(strategy, Geometry(256, 64), time_wait=5)
+        list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), fresh))
+        assert stored.waiting == fresh.waiting != {}
+        assert stored.create_qp(qpn=250).qpn == fresh.create_qp(qpn=250).qpn
+        assert carry_on(stored) == carry_on(fresh)
+        stored.advance(5), fresh.advance(5)
+        assert carry_on(stored) == carry_on(fresh)
+    assert third["factory class"] == factory
+    assert Device(third["factory class"]).create_qp().qpn == 8
+
+
+def test_other_objects_from_version_3_load_whole(third):
+    for stored in third["models"]:
+        fresh = type(stored)(64, reserved=3, reuse="cyclic", bank_masks=stored.bank_masks)
+        ids = [fresh.alloc() for _ in range(12)]
+        fresh.free(ids[2]), fresh.retire(ids[7]), fresh.claim(50)
+        assert (list(stored), stored.retired) == (list(fresh), 1)
+        assert [stored.alloc() for _ in range(49)] == [fresh.alloc() for _ in range(49)]
+    assert third["geometry"] == Geometry()
+    results = study.compare(["servers"], ["ida", "banked"], weight="time", time_wait=2)
+    assert (third["results"], third["results"][0].time_wait) == (results, 2)
+    assert third["summaries"] == study.summarize(third["results"]) == study.summarize(results)
+    assert third["explanation"] == study.explain("nvme", time_wait=5)
+    for stored, new in zip(
+        third["bench"], study.bench(size=1024, live=64, time_wait=10), strict=True
+    ):
+        assert stored == replace(
+            new, ns_per_pair=stored.ns_per_pair, bytes_per_id=stored.bytes_per_id
+        )
+
+
 def released_figures():
     """The stored rows in groups, each of which is one call of `compare`."""
 
     def call(row):
         figures = row["figures"]
         planned = figures["strategy"] == "optimum"
-        return row["geometry"], row["seed"], figures.get("weight", "events"), planned
+        options = {key: figures[key] for key in ("weight", "time_wait") if key in figures}
+        return row["geometry"], options | {"seed": row["seed"]}, planned
 
-    for version in (1, 2):
+    for version in (1, 2, 3):
         rows = map(json.loads, (STORED / f"figures-v{version}.jsonl").read_text().splitlines())
-        for (geometry, seed, weight, _), group in groupby(rows, key=call):
-            yield geometry, seed, weight, [row["figures"] for row in group]
+        for (geometry, options, _), group in groupby(rows, key=call):
+            yield geometry, options, [row["figures"] for row in group]
 
 
-@pytest.mark.parametrize(("geometry", "seed", "weight", "figures"), list(released_figures()))
-def test_every_released_figure_holds(geometry, seed, weight, figures):
+@pytest.mark.parametrize(("geometry", "options", "figures"), list(released_figures()))
+def test_every_released_figure_holds(geometry, options, figures):
     workloads, strategies = ([row[key] for row in figures] for key in ("workload", "strategy"))
-    results = study.compare(workloads, strategies, Geometry(**geometry), seed=seed, weight=weight)
+    results = study.compare(workloads, strategies, Geometry(**geometry), **options)
     assert [{key: getattr(result, key) for key in figures[0]} for result in results] == figures
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from bankalloc import ENGINE
+from tests.cli.test_compare import holds
+from tests.support import DATA
 
 SMALL = ["bench", "--size", 512, "--live", "64,50%", "--time-wait", "0"]
 MINE = """\
@@ -70,3 +72,12 @@ def test_bad_flags_are_named(run, flags, cause):
     done = run("bench", *flags)
     assert (done.status, done.out) == (2, "")
     assert cause in done.err
+
+
+def test_every_released_figure_holds(run):
+    old = json.loads((DATA / "stored" / "bench-v1.json").read_text())
+    command = "bench --size 4096 --live 64,99% --time-wait 0,100 --format json"
+    new = json.loads(run(*command.split()).out)
+    for stored, row in zip(old["results"], new["results"], strict=True):
+        stored |= {key: row[key] for key in ("ns_per_pair", "bytes_per_id")}  # The machine's.
+    assert holds(old | {"engine": ENGINE}, new)

@@ -224,8 +224,20 @@ def holds(old, new):
             "compare --workload nvme --workload survivors:clients=20 --strategy ida"
             " --strategy adaptive --seeds 2 --baseline ida",
         ),
+        (
+            "compare-v1-wait.json",
+            "compare servers --strategy ida --strategy adaptive --weight time --time-wait 2"
+            " --baseline ida",
+        ),
     ],
 )
-def test_json_only_gains_on_the_second_release(run, file, command):
+def test_json_only_gains_on_later_releases(run, file, command):
     old = json.loads((DATA / "stored" / file).read_text())
     assert holds(old, json.loads(run(*command.split(), "--format", "json").out))
+
+
+def test_csv_only_gains_on_the_third_release(run):
+    command = "compare servers --strategy ida --weight time --time-wait 2 --format csv"
+    old = (DATA / "stored" / "compare-v1-wait.csv").read_text().splitlines()
+    new = run(*command.split()).out.splitlines()
+    assert all(f"{b},".startswith(f"{a},") for a, b in zip(old, new, strict=True))
