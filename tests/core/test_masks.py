@@ -59,6 +59,40 @@ class Scanning:
         raise NoSpaceError
 
 
+class ByMasks:
+    """Which IDs are in which bank, worked out in another way than `MaskedLayout` does.
+
+    An aligned run of 2**n IDs is spread evenly over the banks that its n low bits can reach. So
+    counting and searching work on whole runs, one for each bit of an ID.
+    """
+
+    def __init__(self, masks):
+        self.masks = masks
+        self.reach = [{0}]  # By n: the banks of the IDs below 2**n.
+        for bit in range(33):
+            banks, flip = self.reach[-1], self.bank_of(1 << bit)
+            self.reach.append(banks if flip in banks else banks | {bank ^ flip for bank in banks})
+
+    def bank_of(self, id):
+        return bank_under(self.masks, id)
+
+    def count_below(self, id, bank):
+        runs = ((id - id % 2 ** (n + 1), n) for n in range(33) if (id >> n) & 1)
+        return sum(2**n // len(self.reach[n]) for start, n in runs if self._has(start, n, bank))
+
+    def first_from(self, id, bank):
+        n = 0
+        while not self._has(id, n, bank):  # Pass ever longer runs,
+            id += 1 << n
+            n = min((id & -id).bit_length() - 1, 33)
+        for half in reversed(range(n)):  # then narrow the one that has the bank.
+            id += 0 if self._has(id, half, bank) else 1 << half
+        return id
+
+    def _has(self, start, n, bank):
+        return self.bank_of(start) ^ bank in self.reach[n]
+
+
 @given(
     masks=st.lists(st.integers(1, 255) | st.integers(1, 2**31 - 1), max_size=5),
     size=st.integers(1, 300),
@@ -108,6 +142,8 @@ def test_slots_count_a_banks_ids_in_order(masks, id):
     assert layout.id_of(*layout.slot_and_bank(id)[::-1]) == id
     for bank in {0, layout.bank_of(id), layout.num_banks - 1}:
         slot = layout.slots_below(id, bank)
+        assert slot == ByMasks(masks).count_below(id, bank)
+        assert layout.id_of(bank, slot) == ByMasks(masks).first_from(id, bank)
         assert layout.id_of(bank, slot) >= id
         assert slot == 0 or layout.id_of(bank, slot - 1) < id
 

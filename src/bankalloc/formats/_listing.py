@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bankalloc import FormatError
-from bankalloc._stored import value
+from bankalloc._stored import pickled_by_name
 from bankalloc.formats._listing_fields import QP_LOOKALIKE, cleaned, fields_in, is_blank
 from bankalloc.formats._source import Source, open_input, warn
 from bankalloc.sim._geometry import MAX_COUNT
@@ -51,7 +51,7 @@ _QUOTED_PRINTABLE_ROW = re.compile(r'lqpn[ "].{0,300}=(?:20)?$', re.MULTILINE)
 _Row = dict[str, str]
 
 
-@value("formats")
+@pickled_by_name("formats")
 class ListedQp(NamedTuple):
     """One QP of a listing. A kernel user has no `pid`, and its module as `comm`."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bankalloc._core.arguments import CQ_BANKS, QP_BANKS, DefaultCount, integer
 from bankalloc._core.layout import Layout, layout_for
-from bankalloc._stored import value
+from bankalloc._stored import pickled_by_name
 
 MAX_COUNT = 2**24  # A QPN has 24 bits on the wire.
 
@@ -15,7 +15,7 @@ QP_BANKS_BESIDE = ((0, 1), (2, 3), (4, 5), (6, 7))  # By CQ bank.
 CQ_BANK_BESIDE = tuple(cq for cq, pair in enumerate(QP_BANKS_BESIDE) for _ in pair)  # By QP bank.
 
 
-@value("sim")
+@pickled_by_name("sim")
 @dataclass(frozen=True)
 class Geometry:
     """How many QPNs and CQNs a device has, how many are reserved, and in how many banks.

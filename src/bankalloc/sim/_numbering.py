@@ -63,7 +63,7 @@ class Tally:
             at_least.pop()
 
 
-class Numbers:
+class LiveNumbers:
     """A device's live QPNs, or its live CQNs."""
 
     def __init__(self, what: str, layout: Layout, reserved: int, size: int) -> None:
@@ -99,8 +99,8 @@ class Numbering:
     ) -> None:
         self.strategy, self.name, self.geometry = strategy, name, geometry
         g, source = geometry, f"from strategy {name}"
-        self.qpns = Numbers(f"the QPN {source}", qp_layout(g), g.reserved_qps, g.num_qps)
-        self.cqns = Numbers(f"the CQN {source}", cq_layout(g), g.reserved_cqs, g.num_cqs)
+        self.qpns = LiveNumbers(f"the QPN {source}", qp_layout(g), g.reserved_qps, g.num_qps)
+        self.cqns = LiveNumbers(f"the CQN {source}", cq_layout(g), g.reserved_cqs, g.num_cqs)
         self.contexts_opened = 0
         self.time_wait = time_wait
         self.now: float = 0

@@ -6,11 +6,11 @@ from functools import cache
 from math import cos, pi, sin, sqrt, tan
 from statistics import mean, stdev
 
-from bankalloc._stored import value
+from bankalloc._stored import pickled_by_name
 from bankalloc.study._metrics import METRICS, Result
 
 
-@value("study")
+@pickled_by_name("study")
 @dataclass(frozen=True)
 class Summary:
     """A metric's mean over `runs` runs. `low` and `high` bound its 95% interval.

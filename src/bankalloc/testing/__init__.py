@@ -10,7 +10,7 @@ except ImportError:
 from bankalloc.testing._allocator_machine import AllocatorMachine
 from bankalloc.testing._check import check_allocator
 from bankalloc.testing._device_machine import DeviceMachine, check_strategy
-from bankalloc.testing._model import ReferenceAllocator
+from bankalloc.testing._reference import ReferenceAllocator
 from bankalloc.testing._traces import traces
 
 __all__ = [

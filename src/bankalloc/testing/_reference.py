@@ -1,4 +1,4 @@
-"""The model that allocators are checked against. It shares no code with `BankAllocator`.
+"""The model that allocators are checked against. It shares only the layout with the engines.
 
 It is written to be plainly right, and its cost does not grow with `size`. Each bank has a frontier,
 which is its lowest ID that was never taken. The bank's free IDs are a sorted list of those below
@@ -7,92 +7,17 @@ the frontier, called holes, and every ID from the frontier on that is not taken.
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from operator import index
 from typing import Any
 
 from sortedcontainers import SortedList
 
 from bankalloc import InUseError, NoSpaceError, NotAllocatedError
-from bankalloc._core.arguments import QP_BANKS, DefaultCount, Reuse
+from bankalloc._core.arguments import QP_BANKS, Reuse
+from bankalloc._core.layout import Layout, layout_for
 from bankalloc._stored import blank, model_state
 
 FIXED_FIRST_ID_HINT = "If its first ID is fixed, pass that as reserved=N"
-
-_BITS = 33
-
-
-class ByRemainder:
-    """Which IDs are in which bank, when an ID's bank is `id % num_banks`."""
-
-    masks: tuple[int, ...] | None = None
-
-    def __init__(self, num_banks: int) -> None:
-        self.num_banks = num_banks
-
-    def bank_of(self, id: int) -> int:
-        return id % self.num_banks
-
-    def count_below(self, id: int, bank: int) -> int:
-        return len(range(bank, id, self.num_banks))
-
-    def first_from(self, id: int, bank: int) -> int:
-        return id + (bank - id) % self.num_banks
-
-
-class ByMasks(ByRemainder):
-    """The same for masks.
-
-    An aligned run of 2**n IDs is spread evenly over the banks that its n low bits can reach. So
-    counting and searching work on whole runs, one for each bit of an ID.
-    """
-
-    masks: tuple[int, ...]
-
-    def __init__(self, masks: tuple[int, ...]) -> None:
-        self.num_banks, self.masks = 2 ** len(masks), masks
-        self.reach = [{0}]  # By n: the banks of the IDs below 2**n.
-        for bit in range(_BITS):
-            banks, flip = self.reach[-1], self.bank_of(1 << bit)
-            self.reach.append(banks if flip in banks else banks | {bank ^ flip for bank in banks})
-
-    def bank_of(self, id: int) -> int:
-        return sum((id & mask).bit_count() % 2 << bit for bit, mask in enumerate(self.masks))
-
-    def count_below(self, id: int, bank: int) -> int:
-        runs = ((id >> n + 1 << n + 1, n) for n in range(_BITS) if id >> n & 1)
-        return sum(2**n // len(self.reach[n]) for start, n in runs if self._has(start, n, bank))
-
-    def first_from(self, id: int, bank: int) -> int:
-        n = 0
-        while not self._has(id, n, bank):  # Pass ever longer runs,
-            id += 1 << n
-            n = min((id & -id).bit_length() - 1, _BITS)
-        for half in reversed(range(n)):  # then narrow the one that has the bank.
-            id += 0 if self._has(id, half, bank) else 1 << half
-        return id
-
-    def _has(self, start: int, n: int, bank: int) -> bool:
-        return self.bank_of(start) ^ bank in self.reach[n]
-
-
-def banking_for(num_banks: int, masks: Iterable[int] | None) -> ByRemainder:
-    if masks is None:
-        return ByRemainder(index(num_banks))
-    banking = _by_masks(tuple(map(index, masks)))
-    if num_banks != banking.num_banks and not isinstance(num_banks, DefaultCount):
-        raise ValueError(f"bank_masks gives {banking.num_banks} banks, not {num_banks}")
-    return banking
-
-
-@lru_cache(maxsize=16)
-def _by_masks(masks: tuple[int, ...]) -> ByMasks:
-    if len(masks) > 12 or not all(0 < mask < 2**31 for mask in masks):
-        raise ValueError("bank_masks must be at most 12 numbers from 1 to 2**31 - 1")
-    banking = ByMasks(masks)
-    if len(banking.reach[-1]) < banking.num_banks:
-        raise ValueError("bank_masks must be independent under XOR")
-    return banking
 
 
 class ReferenceAllocator:
@@ -115,13 +40,15 @@ class ReferenceAllocator:
     ) -> None:
         if reuse not in ("lowest", "cyclic"):
             raise ValueError(f"reuse must be 'lowest' or 'cyclic', not {reuse!r}")
-        self._banking = banking = banking_for(num_banks, bank_masks)
+        layout = self._layout = (
+            Layout(index(num_banks)) if bank_masks is None else layout_for(num_banks, bank_masks)
+        )
         self.size, self.reserved, self.reuse = size, reserved, reuse
-        self.num_banks, self.bank_masks = banking.num_banks, banking.masks
+        self.num_banks, self.bank_masks = layout.num_banks, layout.masks
         banks = range(self.num_banks)
-        self._loads = [banking.count_below(min(reserved, size), bank) for bank in banks]
-        self._room = [banking.count_below(size, bank) - self._loads[bank] for bank in banks]
-        self._frontier = [banking.first_from(reserved, bank) for bank in banks]
+        self._loads = [layout.slots_below(min(reserved, size), bank) for bank in banks]
+        self._room = [layout.slots_below(size, bank) - self._loads[bank] for bank in banks]
+        self._frontier = [self._first_from(reserved, bank) for bank in banks]
         self._holes: list[SortedList[int]] = [SortedList() for _ in banks]
         self._last = [-1] * self.num_banks
         self._live: set[int] = set()
@@ -156,13 +83,13 @@ class ReferenceAllocator:
             raise NotAllocatedError(f"ID {id} is not live")
         self._live.remove(id)
         self._retired.add(id)
-        self._loads[self._banking.bank_of(id)] -= 1
+        self._loads[self._layout.bank_of(id)] -= 1
 
     def free(self, id: int) -> None:
         """Give a live or retired ID back."""
         if id not in self._retired:
             ReferenceAllocator.retire(self, id)
-        bank = self._banking.bank_of(id)
+        bank = self._layout.bank_of(id)
         self._retired.remove(id)
         self._in_order.remove(id)
         self._room[bank] += 1
@@ -175,14 +102,14 @@ class ReferenceAllocator:
             raise ValueError(f"ID {id} is out of range")
         if id < self.reserved or self._is_taken(id):
             raise InUseError(f"ID {id} is live, retired or reserved")
-        bank = self._banking.bank_of(id)
+        bank = self._layout.bank_of(id)
         self._live.add(id)
         self._in_order.add(id)
         self._loads[bank] += 1
         self._room[bank] -= 1
         self._holes[bank].discard(id)
         while self._is_taken(self._frontier[bank]):
-            self._frontier[bank] = self._banking.first_from(self._frontier[bank] + 1, bank)
+            self._frontier[bank] = self._first_from(self._frontier[bank] + 1, bank)
         return id
 
     def __len__(self) -> int:
@@ -197,9 +124,10 @@ class ReferenceAllocator:
     def __reduce_ex__(self, protocol: Any) -> Any:
         if type(self) is not ReferenceAllocator:
             return super().__reduce_ex__(protocol)
-        state = {key: each for key, each in vars(self).items() if not key.startswith("_")}
-        state |= {"live": [*self], "retired": sorted(self._retired), "last": self._last[:]}
-        return blank, ("testing.ReferenceAllocator",), state
+        return blank, ("testing.ReferenceAllocator",), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return model_state(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = model_state(state)
@@ -214,6 +142,9 @@ class ReferenceAllocator:
 
     def _is_taken(self, id: int) -> bool:
         return id in self._live or id in self._retired
+
+    def _first_from(self, id: int, bank: int) -> int:
+        return self._layout.id_of(bank, self._layout.slots_below(id, bank))
 
     def _with_room(self, among: Iterable[int] | None) -> list[int]:
         allowed = range(self.num_banks) if among is None else sorted(set(among))
@@ -233,13 +164,13 @@ class ReferenceAllocator:
         holes = self._holes[bank]
         if holes and holes[-1] >= id:
             return holes[holes.bisect_left(id)]
-        id = self._banking.first_from(max(id, self._frontier[bank]), bank)
+        id = self._first_from(max(id, self._frontier[bank]), bank)
         while self._is_taken(id):
-            id = self._banking.first_from(id + 1, bank)
+            id = self._first_from(id + 1, bank)
         return id
 
     def _hand_out(self, id: int) -> int:
-        self._last[self._banking.bank_of(id)] = self.claim(id)
+        self._last[self._layout.bank_of(id)] = self.claim(id)
         return id
 
 
@@ -264,26 +195,27 @@ class CheckerModel(ReferenceAllocator):
             return f"which is reserved. {FIXED_FIRST_ID_HINT}"
         if state != "free":
             return f"which is {state}"
-        bank = self._banking.bank_of(id)
+        bank = self._layout.bank_of(id)
         if among is not None and bank not in among:
             return f"which is in bank {bank}"
         if balanced:
             least = self._least_loaded(among)
             assert least is not None  # There is a free ID.
             if self._loads[bank] != self._loads[least]:
+                keywords = "balanced=False and num_banks=1" if exact else "balanced=False"
                 return (
                     f"but its bank, {bank}, is not a least-loaded one: loads are {self.loads}."
-                    f" If it has no banks, pass balanced=False{' and num_banks=1' * exact}"
+                    f" If it has no banks, pass {keywords}"
                 )
             bank = least
         if exact and id != self._next_in(bank):
-            hint = ". If it has no banks, pass num_banks=1" * (self.num_banks > 1)
+            hint = ". If it has no banks, pass num_banks=1" if self.num_banks > 1 else ""
             return f"but {self.reuse} reuse gives {self._next_in(bank)}{hint}"
         return None
 
     def add_load(self, id: int, change: int) -> None:
         """Count an ID that is live but lies outside the table, as after it has shrunk."""
-        self._loads[self._banking.bank_of(id)] += change
+        self._loads[self._layout.bank_of(id)] += change
 
     def hand_out(self, id: int) -> None:
         self._hand_out(id)
@@ -314,7 +246,7 @@ class CheckerModel(ReferenceAllocator):
         return None
 
     def _nth_gap(self, start: int, n: int) -> int:
-        """The ID that has `n` IDs that are not taken between `start` and itself."""
+        """The free ID number `n` from `start` on, counted from 0."""
         live, first = self._in_order, self._in_order.bisect_left(start)
         passed = bisect_left(
             range(len(live) - first), n + 1, key=lambda k: live[first + k] - start - k
