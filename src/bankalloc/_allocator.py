@@ -276,8 +276,8 @@ class BankAllocator(snapshots.Copyable):
             return NoSpaceError(f"{lack} in banks {sorted(among)}: {elsewhere} free elsewhere")
         retired = self.retired
         live = self.size - self.reserved - retired - room
-        counts = f"{live} live, {self.reserved} reserved" + f", {retired} retired" * bool(retired)
-        return NoSpaceError(f"{lack} in any bank: {counts}")
+        held = f", {retired} retired" if retired else ""
+        return NoSpaceError(f"{lack} in any bank: {live} live, {self.reserved} reserved{held}")
 
     def _not_allocated(self, verb: str, id: int, state: str | None = None) -> NotAllocatedError:
         if not 0 <= id < self.size:

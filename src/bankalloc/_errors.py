@@ -31,3 +31,8 @@ class FormatError(BankAllocError, ValueError):
 
 class BankAllocWarning(UserWarning):
     """Some input was repaired, left out or ambiguous, and the work went on."""
+
+
+def plural(noun: str, count: float) -> str:
+    """The noun as it follows this count in a message."""
+    return noun if count == 1 else f"{noun}s"

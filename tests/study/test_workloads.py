@@ -6,7 +6,7 @@ import pytest
 from bankalloc import BankAllocWarning
 from bankalloc.sim import Geometry
 from bankalloc.study import WORKLOADS, compare, events
-from bankalloc.study._workloads import resolve
+from bankalloc.study._workloads._synthetic import PATTERNS
 
 SYNTHETIC = [name for name, about in WORKLOADS.items() if about.startswith("synthetic")]
 
@@ -34,7 +34,7 @@ def test_peaks_follow_from_the_options(spec, peak):
 def test_the_seed_alone_decides_the_events_and_the_size_is_known(name):
     first, again, other = (list(events(name, seed=seed)) for seed in (1, 1, 2))
     assert first == again != other
-    assert len(first) == pytest.approx(resolve(name).pattern.size(), rel=0.25)
+    assert len(first) == pytest.approx(PATTERNS[name]().size(), rel=0.25)
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,16 @@
 import json
 import re
 from dataclasses import asdict, astuple
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from bankalloc import ENGINE, study
+from bankalloc._errors import plural
 from bankalloc.cli import _options as opt
 from bankalloc.cli._tables import Format, Row, Table, print_tables
 from bankalloc.cli._terminal import print_csv, progress
-from bankalloc.study._bench import DEFAULT_LIVE, DEFAULT_WAITS, BenchResult, run_bench
+from bankalloc.study._bench import DEFAULT_LIVE, DEFAULT_WAITS, BenchResult
 from bankalloc.study._plots import check_target
 
 _COLUMNS = ["live", "wait", "ns/pair", "bytes/ID", "imbalance", "reuse", "failures"]
@@ -40,7 +41,7 @@ def bench(
     ] = ",".join(map(str, DEFAULT_WAITS)),
     allocator: opt.Allocators = None,
     seed: Annotated[int, Option(metavar="N", help="Seed of the lifetimes.")] = 0,
-    format: Annotated[Format, Option(help="json and csv have every figure.")] = Format.table,
+    format: Annotated[Format, Option(help="json and csv have every figure.")] = "table",
     plot: opt.Plot = None,
 ) -> None:
     """Banking against a plain IDA: time, memory, balance and reuse."""
@@ -51,16 +52,17 @@ def bench(
         raise ValueError(f"--time-wait must be whole numbers such as 0,1000, not {time_wait!r}")
     waits = list(map(int, _split("--time-wait", time_wait)))
     with progress(unit="pairs") as update:
-        results = run_bench(opt.factories(allocator), size, banks, fills, waits, seed, update)
+        given: Any = {"size": size, "num_banks": banks, "live": fills, "time_wait": waits}
+        results = study.bench(opt.factories(allocator), seed=seed, _progress=update, **given)
     try:
-        if format is Format.csv:
+        if format == "csv":
             print_csv(asdict(results[0]), map(astuple, results))
-        elif format is Format.json:
+        elif format == "json":
             settings = {"engine": ENGINE, "size": size, "num_banks": banks, "seed": seed}
             rows = list(map(asdict, results))
             print(json.dumps({"version": 1, **settings, "results": rows}, indent=2))
         else:
-            heading = f"{size:,} IDs in {banks:,} bank{'s' * (banks > 1)}, on the {ENGINE} engine."
+            heading = f"{size:,} IDs in {banks:,} {plural('bank', banks)}, on the {ENGINE} engine."
             notes = [*_NOTES, _NO_WAIT_NOTE]
             table = Table(heading, _COLUMNS, list(map(_row, results)), notes, ("allocator",))
             print_tables([table], format)

@@ -18,6 +18,7 @@ from bankalloc.sim._strategies._factory import FactoryStrategyClass
 from bankalloc.study._compare import DEFAULT_STRATEGIES, execute, plan
 from bankalloc.study._metrics import COLUMNS
 from bankalloc.study._plots import check_target
+from bankalloc.study._settings import Settings
 from bankalloc.study._summary import check_baseline
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
@@ -47,7 +48,7 @@ def compare(
         ),
     ] = None,
     allocator: opt.Allocators = None,
-    weight: opt.Weight = opt.WeightChoice.events,
+    weight: opt.Weight = "events",
     time_wait: opt.TimeWait = 0,
     seed: opt.Seed = 0,
     seeds: Annotated[
@@ -61,7 +62,7 @@ def compare(
     time: Annotated[
         bool, Option("--time", help="Also time the whole replay. To time allocators, use bench.")
     ] = False,
-    format: Annotated[Format, Option(help="json and csv have every metric.")] = Format.table,
+    format: Annotated[Format, Option(help="json and csv have every metric.")] = "table",
     plot: opt.Plot = None,
     device: opt.DeviceName = None,
     geometry: Geometry,
@@ -69,17 +70,9 @@ def compare(
     """Compare strategies: balance, reuse, affinity and failures."""
     if plot:
         check_target(plot)
-    runs = plan(
-        _workloads(traces or [], workload or [], device) or None,
-        _strategies(strategy or [], allocator, geometry),
-        geometry,
-        seed=seed,
-        weight=weight.value,
-        seeds=seeds or 1,
-        time=time,
-        history=plot is not None,
-        time_wait=time_wait,
-    )
+    settings = Settings(geometry, seed, weight, time_wait, time, history=plot is not None)
+    workloads = _workloads(traces or [], workload or [], device) or None
+    runs = plan(workloads, _strategies(strategy or [], allocator, geometry), settings, seeds or 1)
     check_baseline(baseline, runs[0].strategies)
     total = sum(len(run.strategies) for run in runs)
     with pool(min(jobs, total)) as executor, progress() as update:
@@ -97,7 +90,7 @@ def _workloads(traces: list[str], names: list[str], device: str | None) -> list[
     for name in names:
         if name.partition(":")[0] not in study.WORKLOADS:
             raise ValueError(f"unknown workload {name!r}: use one of {', '.join(study.WORKLOADS)}")
-    given = [opt.workload_at(trace, device) for trace in traces]
+    given = [opt.workload_at(trace, device) for trace in dict.fromkeys(traces)]
     opt.check_device(device, given)
     return [*given, *names]
 
@@ -115,9 +108,9 @@ def _print(
     results: list[study.Result], format: Format, time: bool, summary: bool, baseline: str | None
 ) -> None:
     keys = [key for key in COLUMNS if time or key != "ns_per_event"]
-    if format is Format.csv:
+    if format == "csv":
         print_csv(keys, ([getattr(result, key) for key in keys] for result in results))
-    elif format is Format.json:
+    elif format == "json":
         keys = [key for key in keys if key not in ("source", "weight")]
         document = {
             "version": 1,

@@ -48,7 +48,8 @@ _TIME_NOTE = (
 
 
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
-    topics = [_BALANCE, _REUSE, *[_REUSE_TIME] * bool(results[0].time_wait), _AFFINITY, _FAILURES]
+    reuse = [_REUSE, _REUSE_TIME] if results[0].time_wait else [_REUSE]
+    topics = [_BALANCE, *reuse, _AFFINITY, _FAILURES]
     if any(result.probes_per_alloc not in (1, None) for result in results):
         topics.append(_PROBES)
     for topic in [*topics, _TIME]:

@@ -5,7 +5,6 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,14 +13,8 @@ from typer import Argument, Option
 from bankalloc.sim import STRATEGIES, Geometry, _specs
 from bankalloc.sim._strategies import imported
 from bankalloc.sim._strategies._factory import Factory
-from bankalloc.study import WORKLOADS
-from bankalloc.study._workloads import TraceFile, is_built_in
-
-
-class WeightChoice(StrEnum):
-    events = "events"
-    time = "time"
-
+from bankalloc.study import WORKLOADS, _settings
+from bankalloc.study._workloads import Workload, is_built_in, trace_file
 
 _DEFAULT = Geometry()
 STRATEGY_HELP = (
@@ -32,7 +25,9 @@ TRACE_HELP = "A CSV trace, a recording, - for standard input, or a workload's na
 Trace = Annotated[str, Argument(metavar="TRACE", help=TRACE_HELP)]
 Strategy = Annotated[str, Option(metavar="S", help=f"{STRATEGY_HELP}.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed of a synthetic workload.")]
-Weight = Annotated[WeightChoice, Option(help="Count each sample once, or for as long as it lasts.")]
+Weight = Annotated[
+    _settings.Weight, Option(help="Count each sample once, or for as long as it lasts.")
+]
 TimeWait = Annotated[
     float,
     Option(
@@ -119,15 +114,15 @@ def factories(specs: list[str] | None) -> dict[str, Factory]:
     return {spec: imported(spec, "allocator") for spec in specs or []}
 
 
-def workload_at(trace: str, device: str | None, limit: int | None = None) -> str | TraceFile:
+def workload_at(trace: str, device: str | None, limit: int | None = None) -> str | Workload:
     """What a TRACE stands for. A file wins over a workload of the same name."""
     if is_built_in(trace) and (not os.path.exists(trace) or os.path.isdir(trace)):
         return trace
     if trace != "-" and not os.path.lexists(trace) and not {".", os.sep} & set(trace):
         raise ValueError(f"{trace}: No such file or workload. Those are {', '.join(WORKLOADS)}")
-    return TraceFile(trace, device, limit)
+    return trace_file(trace, device, limit)
 
 
-def check_device(device: str | None, workloads: list[str | TraceFile]) -> None:
-    if device is not None and not any(isinstance(each, TraceFile) for each in workloads):
+def check_device(device: str | None, workloads: list[str | Workload]) -> None:
+    if device is not None and not any(isinstance(each, Workload) for each in workloads):
         raise ValueError("--device picks one of a recording's devices, but no TRACE file is given")

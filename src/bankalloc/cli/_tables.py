@@ -7,13 +7,14 @@ so here the columns that do not fit go in another block below.
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
-from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
 
 from bankalloc.cli._terminal import WIDTH, pad
 from bankalloc.formats._output import printable, shortened
+
+Format = Literal["table", "markdown", "json", "csv"]
 
 # What Markdown would act on. An underscore inside a word is safe.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -35,43 +36,31 @@ class Table(NamedTuple):
     label_headings: tuple[str, ...] = ("workload", "source")  # Only Markdown shows them.
 
 
-class Format(StrEnum):
-    table = "table"
-    markdown = "markdown"
-    json = "json"
-    csv = "csv"
-
-
 def print_tables(tables: Iterable[Table], format: Format) -> None:
-    lines = _markdown_lines if format is Format.markdown else _text_lines
-    print(*lines(tables), sep="\n", flush=True)
+    lines = _markdown_lines if format == "markdown" else _text_lines
+    print(*("\n".join(lines(table)) for table in tables), sep="\n\n", flush=True)
 
 
-def _text_lines(tables: Iterable[Table]) -> Iterator[str]:
-    for place, table in enumerate(tables):
-        yield from [""] * (place > 0)
-        yield table.heading
-        yield from _text_table(table)
-        for note in table.notes:
-            yield from textwrap.wrap(printable(note), WIDTH)
+def _text_lines(table: Table) -> Iterator[str]:
+    yield from [table.heading, *_text_table(table)]
+    for note in table.notes:
+        yield from textwrap.wrap(printable(note), WIDTH)
 
 
-def _markdown_lines(tables: Iterable[Table]) -> Iterator[str]:
+def _markdown_lines(table: Table) -> Iterator[str]:
     """The cells are padded, so that the source reads as a table in a plain mail too."""
-    for place, table in enumerate(tables):
-        left = len(table.label_headings)
-        rows = [[*table.label_headings, *table.columns]]
-        rows += [[row.label, row.source or ""][:left] + row.cells for row in table.rows]
-        rows = [[_escaped(cell) for cell in row] for row in rows]
-        widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
-        rows.insert(1, ["-" * (width - 1) + "-:"[n >= left] for n, width in enumerate(widths)])
-        yield from [""] * (place > 0)
-        yield from [table.heading, ""]
-        for row in rows:
-            cells = (pad(cell, widths[n], right=n >= left) for n, cell in enumerate(row))
-            yield f"| {' | '.join(cells)} |"
-        yield from [""] * bool(table.notes)
-        yield from (f"- {_escaped(note)}" for note in table.notes)
+    left = len(table.label_headings)  # How many columns are aligned to the left.
+    rows = [[*table.label_headings, *table.columns]]
+    rows += [[row.label, row.source or ""][:left] + row.cells for row in table.rows]
+    rows = [[_escaped(cell) for cell in row] for row in rows]
+    widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, [("-" if n < left else ":").rjust(w, "-") for n, w in enumerate(widths)])
+    yield from [table.heading, ""]
+    for row in rows:
+        cells = (pad(cell, widths[n], right=n >= left) for n, cell in enumerate(row))
+        yield f"| {' | '.join(cells)} |"
+    if table.notes:
+        yield from ["", *(f"- {_escaped(note)}" for note in table.notes)]
 
 
 def _text_table(table: Table) -> Iterator[str]:
@@ -114,5 +103,5 @@ def _escaped_word(word: str) -> str:
     if not _AUTOLINK.search(word):
         return _MARKUP.sub(r"\\\g<0>", word)
     fence = "`" * (1 + max(map(len, re.findall("`+", word)), default=0))
-    space = " " * ("`" in word)
+    space = " " if "`" in word else ""
     return fence + space + word.replace("|", "\\|") + space + fence

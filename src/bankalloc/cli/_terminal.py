@@ -4,23 +4,19 @@ import csv
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from enum import StrEnum
 from time import monotonic
-from typing import Protocol
+from typing import Literal, Protocol
 
 from rich.cells import cell_len
 
 from bankalloc.formats._output import escape_formula, printable, shortened
 from bankalloc.sim._specs import name_in
-from bankalloc.study._player import Weight, wait_text
+from bankalloc.study._settings import Weight, wait_text
 
 WIDTH = 80
 _PROGRESS_DELAY = 0.5  # Seconds before progress is shown.
 
-
-class TableOrJson(StrEnum):
-    table = "table"
-    json = "json"
+TableOrJson = Literal["table", "json"]
 
 
 class Update(Protocol):

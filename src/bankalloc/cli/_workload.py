@@ -13,6 +13,7 @@ from bankalloc.formats._output import printable
 from bankalloc.formats._source import warn
 from bankalloc.sim import Geometry, _specs
 from bankalloc.study import WORKLOADS
+from bankalloc.study._settings import Settings
 from bankalloc.study._workloads import resolve, workload_options
 
 
@@ -31,7 +32,7 @@ def workload(
     spec = opt.workload_at(trace, device)
     opt.check_device(device, [spec])
     chosen = resolve(spec)
-    events = chosen.events(geometry, seed, warn)
+    events = chosen.events(Settings(geometry, seed), warn)
     first = list(islice(events, 1))  # A file that is no trace fails before anything is printed.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -187,8 +187,8 @@ class _Listing:
         self._read += 1
         texts = row.get("pid", ""), row.get("port", port)
         self._garbled += list(filter(_is_garbled, texts))[:1]
-        self._repeated += key in qps
-        qps.setdefault(key, qp)
+        if qps.setdefault(key, qp) is not qp:
+            self._repeated += 1
         self._has_owners |= comm is not None
 
 

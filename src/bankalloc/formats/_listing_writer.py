@@ -44,7 +44,7 @@ def text_listing(rows: Iterable[_Row]) -> Iterator[str]:
 def json_listing(rows: Iterable[_Row]) -> Iterator[str]:
     yield "["
     for place, row in enumerate(rows):
-        yield "," * (place > 0) + json.dumps(row, separators=(",", ":"))
+        yield ("," if place else "") + json.dumps(row, separators=(",", ":"))
     yield "]\n"
 
 

@@ -147,15 +147,16 @@ class Numbering:
         cast(Any, self.strategy).claim_qpn(qpn, request)
         return self.qpns.add(qpn)
 
-    def release_qpn(self, qpn: int, may_wait: bool = True) -> None:
-        """End a QP. Its number is freed now or, with a time-wait, when it is due."""
+    def release_qpn(self, qpn: int, may_wait: bool = True) -> int:
+        """End a QP, and return its bank. Its number is freed now, or when its wait is over."""
         if self.time_wait and may_wait:
             if retire := getattr(self.strategy, "retire_qpn", None):
                 retire(qpn)
             self.qpns.waiting[qpn] = self.now + self.time_wait
         else:
             self.strategy.free_qpn(qpn)
-        self.qpns.loads.remove(self.qpns.bank_of.pop(qpn))
+        self.qpns.loads.remove(bank := self.qpns.bank_of.pop(qpn))
+        return bank
 
     def advance(self, now: float) -> None:
         """Move the clock on, and free the QPNs that are due. An earlier time changes nothing."""

@@ -8,6 +8,7 @@ A benchmark has four panels, each with a bar for every allocator at every fill a
 
 from dataclasses import replace
 from itertools import cycle
+from math import ceil
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from bankalloc.formats._output import printable, shortened
 from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
-from bankalloc.study._player import wait_text
+from bankalloc.study._settings import wait_text
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _GAP = 0.16  # Between strips, as a part of the room that each has.
@@ -67,7 +68,7 @@ def draw(results: list[Result]) -> Figure:
     handles, names = _legend_for(styles, any(r.affinity_floor is not None for r in results))
 
     row_height = max(0.42 * min(len(strategies), _MAX_STRIPS) + 0.8, 2.5)
-    height = row_height * len(rows) + 0.5 + 0.22 * -(-len(handles) // 4)
+    height = row_height * len(rows) + 0.5 + 0.22 * ceil(len(handles) / 4)
     figure = Figure(figsize=(10, height), layout="constrained")
     panels = figure.subplots(len(rows), 2, width_ratios=(5, 3), squeeze=False)
     for (strips, tradeoff), (workload, row) in zip(panels, rows.items(), strict=True):

@@ -9,43 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf, isfinite
 from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 from bankalloc._errors import NoSpaceError
-from bankalloc.sim._numbering import Numbering, checked_time
-from bankalloc.sim._objects import QpRequest
+from bankalloc.sim._numbering import Numbering
+from bankalloc.sim._objects import Cq, QpRequest
 from bankalloc.sim._replay import note_event
 from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Step, TraceObject
-
-Weight = Literal["events", "time"]
-
-
-def check_weight(weight: object) -> None:
-    if weight not in ("events", "time"):
-        raise ValueError(f"weight must be 'events' or 'time', not {weight!r}")
-
-
-def checked_wait(time_wait: float, weight: Weight) -> float:
-    """A time-wait in the weight's unit: a whole number of events, or seconds."""
-    wait = checked_time("time_wait", time_wait)
-    if wait == int(wait):
-        return int(wait)
-    if weight == "events":
-        raise ValueError(
-            f"a time-wait of {wait} is not a whole number of events:"
-            ' to wait for seconds, add --weight time (in Python, weight="time")'
-        )
-    return wait
-
-
-def wait_text(time_wait: float, weight: Weight) -> str:
-    """A time-wait with its unit."""
-    unit = "second" if weight == "time" else "event"
-    return f"{time_wait:,} {unit}{'s' * (time_wait != 1)}"
-
-
-def no_times(workload: str) -> ValueError:
-    return ValueError(f"cannot weigh {workload} by time: its events have no times")
 
 
 class Clock:
@@ -76,10 +46,10 @@ class Change:
     """A QP was created or destroyed. The last three fields describe the loads afterwards."""
 
     index: int  # Of the step, in its batch.
-    created: bool
     number: int
     bank: int
-    request: QpRequest  # What it was created with.
+    send_cq: Cq | None
+    request: QpRequest | None  # What it was created with, or None for a destroy.
     live: int
     busiest: int
     emptiest: int
@@ -110,7 +80,7 @@ class Log:
     def follow(self, loads: list[int]) -> Iterator[Change]:
         """Apply the changes of QPs to `loads`, and pause at each sample."""
         for change in self.qp_changes:
-            loads[change.bank] += 1 if change.created else -1
+            loads[change.bank] += 1 if change.request else -1
             if self.qp_samples[change.index] is change:
                 yield change
 
@@ -122,7 +92,7 @@ class Player:
         self.numbering = numbering
         # The Context or Cq for each of the trace's, unless it was refused.
         self._objects: dict[TraceObject | None, Any] = {None: None}
-        self._qps: dict[TraceObject, Change] = {}  # The create of each QP that got a number.
+        self._qpns: dict[TraceObject, int] = {}  # Of each QP that got one.
         self._requests: dict[object, QpRequest] = {}  # They are slow to make, and most repeat.
         self._log = Log((), 0, None)
 
@@ -178,27 +148,27 @@ class Player:
         except NoSpaceError:
             self._log.refused += 1
             return
-        self._qps[qp] = self._log_qp(index, True, qpn, self.numbering.qpns.bank_of[qpn], request)
+        self._qpns[qp] = qpn
+        self._log_qp(index, qpn, self.numbering.qpns.bank_of[qpn], request.send_cq, request)
         probes = getattr(self.numbering.strategy, "probes", 0)
         self._log.probes += probes if type(probes) is int and probes >= 0 else self._count(probes)
 
     def _destroy_qp(self, index: int, qp: TraceObject) -> None:
-        if create := self._qps.pop(qp, None):
-            self.numbering.release_qpn(create.number)
-            self._log_qp(index, False, create.number, create.bank, create.request)
+        if (qpn := self._qpns.pop(qp, None)) is not None:
+            bank = self.numbering.release_qpn(qpn)
+            self._log_qp(index, qpn, bank, self._objects[qp.send_cq], None)
 
     def _log_cqs(self, index: int) -> None:
         loads, log = self.numbering.cqns.loads, self._log
         log.live_cqs[index], log.busiest_cq_load[index] = loads.total, loads.largest
 
-    def _log_qp(self, index: int, created: bool, qpn: int, bank: int, request: QpRequest) -> Change:
+    def _log_qp(
+        self, index: int, qpn: int, bank: int, cq: Cq | None, request: QpRequest | None
+    ) -> None:
         loads = self.numbering.qpns.loads
-        change = Change(
-            index, created, qpn, bank, request, loads.total, loads.largest, loads.smallest
-        )
+        change = Change(index, qpn, bank, cq, request, loads.total, loads.largest, loads.smallest)
         self._log.qp_changes.append(change)
         self._log.qp_samples[index] = change
-        return change
 
     def _request_for(self, qp: TraceObject) -> QpRequest | None:
         """None for a GSI or SMI QP, and for a QP whose CQ was refused."""

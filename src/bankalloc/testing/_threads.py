@@ -141,7 +141,7 @@ class _Race:
     def _take(self, caller: Caller, random: Random) -> list[Any]:
         subject, low = self._subject, self._reserved
         # If a claim may succeed on a live ID, it does not tell who holds that ID.
-        skipped = ["free_many", "retire", "snapshot"] + ["claim"] * (subject.bad_claims is not True)
+        skipped = ["free_many", "retire", "snapshot", "" if subject.bad_claims is True else "claim"]
         others = [call for call in subject.calls if call not in skipped and self._size > low]
         call = random.choice(others) if others and random.random() < 0.5 else "alloc"
         near = min(low + random.randrange(MAX_HELD), self._size - 1)  # Where the others are too.

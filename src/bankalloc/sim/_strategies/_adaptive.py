@@ -107,8 +107,8 @@ class Adaptive(HnsAffinity):
             return pair
         own = min(pair, key=lambda bank: self._live[bank] + self._reserved[bank])
         numerator, denominator = self._slack
-        limit = -(-numerator * (len(self._qps) + 1) // (denominator * len(self._live)))
-        return pair if self._live[own] < limit else None
+        limit = numerator * (len(self._qps) + 1)  # Times the denominator and the banks.
+        return pair if self._live[own] * denominator * len(self._live) < limit else None
 
     def alloc_cqn(self, ctx: Owner) -> int:
         cqn = _alloc_or_spill(self.cqns, self.cq_banks(ctx))

@@ -16,6 +16,7 @@ from bankalloc.formats._source import Warn
 from bankalloc.sim import Geometry
 from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import BEGINS, ENDS, MAX_EVENTS, Event, Kind
+from bankalloc.study._settings import Settings
 
 
 class _DefaultSteps(int):
@@ -73,6 +74,10 @@ class Pattern:
 
     def write(self, writer: EventWriter) -> Iterator[Event]:
         raise NotImplementedError
+
+    def events(self, settings: Settings, warn: Warn) -> Iterator[Event]:
+        device, random = self.device(settings.geometry), Random(f"{self.name} {settings.seed}")
+        return self.write(EventWriter(random, device.num_qps - device.reserved_qps, warn))
 
     def device(self, geometry: Geometry) -> Geometry:
         """The device that it runs on."""
@@ -354,7 +359,7 @@ class StorageTarget(Pattern):
             yield from _interleave(writer, [self._connect(writer, host, cqs) for host in hosts])
 
     def _dropping(self) -> int:
-        return -(-self.hosts // _OUTAGES)
+        return ceil(self.hosts / _OUTAGES)
 
     def _connect(self, writer: EventWriter, host: int, cqs: Iterator[str]) -> Process:
         for queue, cq in zip(range(self.queues + 1), cqs, strict=False):  # Queue 0 is for admin.
@@ -365,3 +370,6 @@ class StorageTarget(Pattern):
         for queue in reversed(range(self.queues + 1)):
             writer.end("qp", f"host{host}-queue{queue}")
             yield
+
+
+PATTERNS = {pattern.name: pattern for pattern in Pattern.__subclasses__()}
