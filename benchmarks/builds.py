@@ -6,26 +6,13 @@ import tempfile
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from unittest import mock
 
 import pytest
 
 import bankalloc
-from tests.support import ROOT, import_again
-
-RELEASE = "17f1f75"  # Version 0.2.0.
 
 _scratch = cache(tempfile.TemporaryDirectory)
-
-
-@cache
-def release() -> ModuleType:
-    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"commit {RELEASE} is not in this clone")
-    subprocess.run(["tar", "-xC", _scratch().name], input=archive.stdout, check=True)
-    return import_again(Path(_scratch().name, "src"))
 
 
 @cache

@@ -1,9 +1,8 @@
-"""`compare` as a whole, beside the last release."""
+"""`compare` as a whole."""
 
 import pytest
 
-import bankalloc.study
-from benchmarks.builds import release
+from bankalloc import study
 from tests.support import BUNDLED
 
 CASES = {
@@ -14,14 +13,12 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("version", ["0.2.0", "this"])
 @pytest.mark.parametrize("case", CASES)
-def test_compare(timed, case, version):
-    study = (bankalloc if version == "this" else release()).study
+def test_compare(timed, case):
     workload, weight, events = CASES[case]
 
     def run():
         return study.compare([workload], weight=weight)
 
-    group = f"compare, five strategies, {case}, for each event"
-    assert len(timed(group, version, run, events, rounds=1, laps=15, target="<= 1")) == 5
+    group = "compare, five strategies, for each event"
+    assert len(timed(group, case, run, events, rounds=1, laps=15)) == 5

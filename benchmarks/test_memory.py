@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 from bankalloc import BankAllocator, Ida
+from tests.support import native_only
 
 
 def empty():
@@ -36,24 +37,26 @@ def scattered():
     return ida
 
 
+@native_only
 @pytest.mark.parametrize(
-    ("build", "live", "label", "unit", "target"),
+    ("build", "live", "label", "unit", "limit"),
     [
-        (empty, 0, "empty, 2**31 IDs, half reserved, KiB", 1024, "<= 64"),
-        (walked, 0, "the same after a walk of 2**20, KiB", 1024, "<= 64"),
-        (every_other, 2**19, "2**20 IDs, every other one live, KiB", 1024, "<= 226"),
-        (scattered, 10_000, "10,000 IDs scattered over an Ida, bytes each", 10_000, "<= 400"),
+        (empty, 0, "empty, 2**31 IDs, half reserved, KiB", 1024, 64),
+        (walked, 0, "the same after a walk of 2**20, KiB", 1024, 64),
+        (every_other, 2**19, "2**20 IDs, every other one live, KiB", 1024, 226),
+        (scattered, 10_000, "10,000 IDs scattered over an Ida, bytes each", 10_000, 400),
     ],
 )
-def test_memory_held(figures, build, live, label, unit, target):
+def test_memory_held(figures, build, live, label, unit, limit):
     tracemalloc.start()
     try:
         allocator = build()
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    figures.memory[label] = held / unit, target
+    figures.memory[label] = held / unit, f"<= {limit}"
     assert len(allocator) == live
+    assert held / unit <= limit
 
 
 # A child starts with its parent's peak memory, so a small process in between does the measuring.
@@ -69,12 +72,14 @@ def test_replay_streams(benchmark, figures, tmp_path):
         path = tmp_path / "trace.csv"
         with path.open("w") as file:
             file.write("op,name\n")
-            for n in range((events // 100 if benchmark.disabled else events) // 2):
-                file.write(f"create_qp,q{n}\n" + f"destroy_qp,q{n - live}\n" * (n >= live))
+            for n in range((events // 5 if benchmark.disabled else events) // 2):
+                file.write(f"create_qp,q{n}\n")
+                if n >= live:
+                    file.write(f"destroy_qp,q{n - live}\n")
         command = [sys.executable, "-m", "bankalloc", "replay", path, "--format", "csv"]
         return int(subprocess.check_output([sys.executable, "-c", PEAK_OF, *command]))
 
     benchmark.group = "bankalloc replay, 1,000,000 events"
     growth = benchmark.pedantic(peak, [1_000_000]) / peak(100_000)
-    figures.memory["bankalloc replay, 1,000,000 events over 100,000"] = growth, "<= 1.5"
-    assert growth > 0.5
+    figures.memory["bankalloc replay, 1,000,000 events over 100,000"] = growth, "<= 1.2"
+    assert growth <= 1.2

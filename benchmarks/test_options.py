@@ -5,9 +5,7 @@ from random import Random
 
 import pytest
 
-import bankalloc
 from bankalloc import BankAllocator, Ida
-from benchmarks.builds import release
 from benchmarks.churn import BATCH, Churn
 
 MIDDLE, HASHED = (0x8, 0x10, 0x20), (0x9, 0x12, 0x24)
@@ -20,7 +18,6 @@ OPTIONS = {
     "cyclic": lambda: BankAllocator(2**24, reuse="cyclic"),
     "cyclic, 1,024 banks": lambda: BankAllocator(2**24, 1024, reuse="cyclic"),
 }
-VERSIONS = {"this": lambda: bankalloc, "0.2.0": release}
 
 
 @pytest.mark.parametrize("option", OPTIONS)
@@ -42,28 +39,25 @@ def test_among(timed, call):
     assert len(set(timed("among", call, fill, 10_000, rounds=3, target="<= 1.7"))) == 10_000
 
 
-@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("call", ["alloc_many", "free_many"])
-def test_batch(timed, call, version):
+def test_batch(timed, call):
     def setup():
-        allocator = VERSIONS[version]().BankAllocator.for_qpn()
+        allocator = BankAllocator.for_qpn()
         return (allocator, 5000 if call == "alloc_many" else allocator.alloc_many(5000)), {}
 
     def run(allocator, argument):
         getattr(allocator, call)(argument)
         return allocator
 
-    done = timed(f"{call}, for each ID", version, run, 5000, setup, rounds=3, target=">= 10")
+    done = timed("batches, for each ID", call, run, 5000, setup, rounds=3)
     assert len(done) == (5000 if call == "alloc_many" else 0)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("live", [10, 10_000])
-def test_deepcopy(timed, live, version):
-    allocator = VERSIONS[version]().BankAllocator.for_qpn()
+def test_deepcopy(timed, live):
+    allocator = BankAllocator.for_qpn()
     allocator.alloc_many(live)
-    group = f"deepcopy, {live:,} live"
-    twin = timed(group, version, lambda: copy.deepcopy(allocator), rounds=3, target=">= 8")
+    twin = timed("deepcopy", f"{live:,} live", lambda: copy.deepcopy(allocator), rounds=3)
     assert len(twin) == live
 
 

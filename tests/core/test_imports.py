@@ -13,3 +13,10 @@ print(*sorted(n for n in loaded - sys.stdlib_module_names if not n.startswith("_
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert set(done.stdout.split()) - {"cython_runtime"} == {"bankalloc", "sortedcontainers"}
+
+
+def test_the_allocator_alone_loads_no_machinery_for_files():
+    code = "import sys; old = {*sys.modules}; import bankalloc; print(*{*sys.modules} - old)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "bankalloc" in loaded
+    assert not {"importlib.abc", "importlib.resources", "pathlib", "tempfile"} & {*loaded}

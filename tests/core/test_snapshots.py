@@ -1,5 +1,6 @@
 import json
 import pickle
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -100,8 +101,26 @@ def test_any_damage_gives_a_sound_allocator_or_a_format_error(cls, good, data):
     dropped = data.draw(st.sets(keys, max_size=1))
     damaged = {key: value for key, value in good.items() if key not in dropped}
     damaged |= data.draw(st.dictionaries(keys, JSON, max_size=2))
-    try:
-        restored = cls.restore(data.draw(st.just(damaged) | JSON))
-    except FormatError:
-        return
-    restored._check()
+    with suppress(FormatError):
+        cls.restore(data.draw(st.just(damaged) | JSON))._check()
+
+
+@pytest.mark.parametrize(("cls", "good"), [(BankAllocator, QPNS), (Ida, IDA)])
+def test_one_changed_number_gives_exactly_that_allocator_or_a_format_error(cls, good):
+    """Random damage is nearly always refused, so this tries the damage that may not be."""
+    edits = [{key: n} for key in good if type(good[key]) is int for n in range(-1, 40)]
+    edits += [
+        {key: [*good[key][:at], n, *good[key][at + 1 :]]}
+        for key in good
+        if type(good[key]) is list
+        for at in range(len(good[key]))
+        for n in range(-1, 40)
+    ]
+    accepted = 0
+    for edit in edits:
+        with suppress(FormatError):
+            restored = cls.restore(damaged := good | edit)
+            restored._check()
+            assert restored.snapshot() == damaged | {"live": sorted(damaged["live"])}
+            accepted += 1
+    assert 50 < accepted < len(edits)

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -129,3 +130,15 @@ def test_a_lone_function_is_a_strategy():
         return Banked(geometry)
 
     assert [result.strategy for result in compare("nvme", mine)] == ["mine"]
+
+
+def test_a_live_qp_costs_each_strategy_little_more_than_two_entries_of_a_dict():
+    def peak(strategies):
+        tracemalloc.start()
+        try:
+            compare(["grow:clients=550"], strategies)  # About 10,000 QPs.
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert (peak(["ida", "cyclic", "banked"]) - peak(["ida"])) / 2 / 10_000 < 130

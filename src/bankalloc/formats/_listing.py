@@ -15,7 +15,7 @@ from typing import NamedTuple
 from bankalloc import FormatError
 from bankalloc._stored import pickled_by_name
 from bankalloc.formats._listing_fields import QP_LOOKALIKE, cleaned, fields_in, is_blank
-from bankalloc.formats._source import Source, open_input, warn
+from bankalloc.formats._source import Source, open_text, warn
 from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import SPECIAL_QPNS
 
@@ -77,19 +77,20 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
     Raises:
         FormatError: the input has no QP rows and is not empty, or is too large.
     """
-    with open_input(path) as source:
-        size = 0
-        for piece in source.pieces():
-            if (size := size + len(piece)) > MAX_LISTING_SIZE:
-                raise FormatError(f"{source.name}: larger than the limit of 512 MiB for a listing")
-        text = _without_mail_encoding("".join(source.pieces()), source.name)
-    listing = _Listing(text, _json_rows(text) or _bare_rows(text, source.name))
+    with open_text(path) as (name, pieces):
+        text = ""
+        for piece in pieces:
+            text += piece
+            if len(text) > MAX_LISTING_SIZE:
+                raise FormatError(f"{name}: larger than the limit of 512 MiB for a listing")
+    text = _without_mail_encoding(text, name)
+    listing = _Listing(text, _json_rows(text) or _bare_rows(text, name))
     if not listing.devices and (what := listing.what_else()):
         raise FormatError(
-            f"{source.name} has no QP rows: it is {what}. Run `rdma resource show qp` instead"
+            f"{name} has no QP rows: it is {what}. Run `rdma resource show qp` instead"
         )
     for problem in listing.problems():
-        warn(f"{source.name}: {problem}")
+        warn(f"{name}: {problem}")
     return {
         device: sorted(qps.values(), key=lambda qp: qp.qpn)
         for device, qps in listing.devices.items()
