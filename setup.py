@@ -23,7 +23,13 @@ class BuildAfresh(build_ext):
 
 extensions = []
 if REQUIRED or sys.implementation.name == "cpython":
-    native = Extension("bankalloc._core.native", ["src/bankalloc/_core/native.pyx"])
+    native = Extension(
+        "bankalloc._core.native",
+        ["src/bankalloc/_core/native.pyx"],
+        include_dirs=["src/bankalloc/c"],
+        # Without this, the module would export the C library's functions.
+        extra_compile_args=[] if sys.platform == "win32" else ["-fvisibility=hidden"],
+    )
     extensions = cythonize([native], build_dir="build", force=True)
     extensions[0].optional = not REQUIRED
 

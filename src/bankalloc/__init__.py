@@ -1,5 +1,7 @@
 """Hand out RDMA queue numbers so that an adapter's cache banks stay evenly loaded."""
 
+import os as _os
+
 from bankalloc import _stored  # noqa: F401 - it lets old pickles find modules that have moved.
 from bankalloc._allocator import BankAllocator
 from bankalloc._core import ENGINE
@@ -25,4 +27,10 @@ __all__ = [
     "InUseError",
     "NoSpaceError",
     "NotAllocatedError",
+    "get_include",
 ]
+
+
+def get_include() -> str:
+    """The folder that has `bankalloc.h` and `bankalloc.c`, for a C or C++ program to compile."""
+    return _os.path.join(_os.path.dirname(__file__), "c")

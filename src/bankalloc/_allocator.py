@@ -1,11 +1,10 @@
 """`BankAllocator`: pick the least-loaded bank, then a free ID in it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from heapq import merge
 from operator import index
 from typing import Any, SupportsIndex, cast
 
-from bankalloc._core import Engine, fast_path, snapshots
+from bankalloc._core import Engine, fast_path, live_ids, snapshots
 from bankalloc._core.arguments import NONE, QP_BANKS, Reuse, integer
 from bankalloc._core.layout import layout_for
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
@@ -245,7 +244,7 @@ class BankAllocator(snapshots.Copyable):
 
     def __iter__(self) -> Iterator[int]:
         """The live IDs, ascending. One that is freed before its turn is left out."""
-        return filter(self._engine.is_live, merge(*map(self._live_in, range(self.num_banks))))
+        return live_ids(self._engine)
 
     def __repr__(self) -> str:
         masks = self.bank_masks
@@ -255,11 +254,6 @@ class BankAllocator(snapshots.Copyable):
             f"<BankAllocator size={self.size} num_banks={self.num_banks}{shown}"
             f" reserved={self.reserved} reuse={self.reuse!r}, {len(self)} live{retired}>"
         )
-
-    def _live_in(self, bank: int) -> Iterator[int]:
-        slot = -1
-        while (slot := self._engine.next_live(bank, slot + 1)) != NONE:
-            yield self._engine.layout.id_of(bank, slot)
 
     def _checked_banks(self, among: Iterable[SupportsIndex]) -> tuple[int, ...]:
         last = self.num_banks - 1

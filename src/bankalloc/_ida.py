@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from operator import index
 from typing import Any, SupportsIndex, cast
 
-from bankalloc._core import Engine, fast_path, snapshots
+from bankalloc._core import Engine, fast_path, live_ids, snapshots
 from bankalloc._core.arguments import NONE, integer
 from bankalloc._core.layout import Layout
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
@@ -118,10 +118,7 @@ class Ida(snapshots.Copyable):
 
     def __iter__(self) -> Iterator[int]:
         """The live IDs, ascending. One that is freed before its turn is left out."""
-        id = self.find_first()
-        while id is not None:
-            yield id
-            id = self.find_first_range(id + 1, MAX_ID)
+        return live_ids(self._engine)
 
     def __repr__(self) -> str:
         return f"<Ida, {self._engine.count_live()} live>"

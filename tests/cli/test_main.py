@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from bankalloc import ENGINE
 from tests.support import DATA
 
 
@@ -99,5 +100,5 @@ def test_out_of_memory_says_what_to_try(run, monkeypatch):
 
 
 def test_version_and_completion(run):
-    assert run("--version").out == f"bankalloc {version('bankalloc')}\n"
+    assert run("--version").out == f"bankalloc {version('bankalloc')}\nengine: {ENGINE}\n"
     assert "--install-completion" in run("--help").out

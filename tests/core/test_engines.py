@@ -1,6 +1,7 @@
 """Which engine runs, and that the two cannot be told apart."""
 
 import copy
+import ctypes
 import gc
 import inspect
 import os
@@ -20,7 +21,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bankalloc
-from bankalloc import BankAllocator, Ida
+from bankalloc import BankAllocator, Ida, NoSpaceError
 from tests.core.out_of_memory import FAILING_CALLS
 from tests.support import ROOT, native_only, python_engine
 
@@ -244,3 +245,40 @@ def test_memory_goes_back_when_ids_are_freed_or_the_allocator_is_dropped():
 def test_running_out_of_memory_at_any_allocation_leaves_the_call_whole_or_undone(name):
     pytest.importorskip("_testcapi")
     subprocess.run([sys.executable, "-m", "tests.core.out_of_memory", name], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("program", ["finalizer_in_batch", "after_memory_ran_out"])
+def test_a_batch_that_runs_out_of_memory_leaves_a_working_allocator(program):
+    pytest.importorskip("_testcapi")
+    subprocess.run(
+        [sys.executable, "-m", "tests.core.out_of_memory", program], cwd=ROOT, check=True
+    )
+
+
+@pytest.mark.parametrize("make", [Ida, lambda: BankAllocator(2**20, 4096)])
+def test_an_iterator_keeps_its_ids_through_a_second_init(make):
+    allocator = make()
+    ids = [allocator.alloc() for _ in range(5000)]
+    unstarted, started = iter(allocator), iter(allocator)
+    next(started)
+    allocator.__init__(*([] if make is Ida else [2**20, 1]))
+    assert (list(unstarted), list(started), list(allocator)) == (ids, ids[1:], [])
+
+
+@pytest.mark.parametrize("call", ["alloc", "alloc_many"])
+def test_a_second_init_while_among_is_read_is_an_error_and_no_crash(call):
+    allocator = BankAllocator(2**20, 4096)
+
+    def banks():
+        yield 4095
+        allocator.__init__(2**20, 1)
+
+    with pytest.raises((IndexError, NoSpaceError)):
+        allocator.alloc(banks()) if call == "alloc" else allocator.alloc_many(2, banks())
+    assert allocator.alloc_many(2) == [0, 1]
+    allocator._check()
+
+
+@native_only
+def test_the_binding_exports_none_of_the_c_library():
+    assert not hasattr(ctypes.CDLL(bankalloc._core.native.__file__), "bankalloc_create")

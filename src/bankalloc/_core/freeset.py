@@ -63,6 +63,11 @@ class FreeSet:
                 self._pages = {}  # A dict never shrinks by itself.
         return True
 
+    def erase(self, slot: int) -> None:
+        """Free a slot in the pages alone, whatever state they are in. Only `taken` may follow."""
+        if page := self._pages.get(slot // PAGE_SIZE):
+            page[slot % PAGE_SIZE] = _FREE
+
     def is_taken(self, slot: int) -> bool:
         return self._pages.get(slot // PAGE_SIZE, _EMPTY_PAGE)[slot % PAGE_SIZE] == _TAKEN
 

@@ -37,7 +37,7 @@ def wrap_alloc(method):
         banks = PyList_AsTuple(among) if PyList_CheckExact(among) else among
         if engine is not None and (banks is None or PyTuple_CheckExact(banks)):
             with cython.critical_section(engine):
-                id = engine.alloc_or_none(<tuple>banks)
+                id = alloc_or_none(engine.a, <tuple>banks)
             if id is not None:
                 return id
         return method(self, among)
@@ -50,7 +50,7 @@ def wrap_ida_alloc(method):
         cdef Engine engine = self.get_engine()
         if engine is not None:
             with cython.critical_section(engine):
-                id = engine.alloc_or_none(None)
+                id = alloc_or_none(engine.a, None)
             if id is not None:
                 return id
         return method(self)
@@ -63,7 +63,7 @@ def wrap_alloc_range(method):
         cdef Engine engine = self.get_engine()
         if engine is not None:
             with cython.critical_section(engine):
-                id = engine.alloc_range_or_none(as_number(min), as_number(max))
+                id = alloc_range_or_none(engine.a, min, max)
             if id is not None:
                 return id
         return method(self, min, max)
@@ -76,7 +76,7 @@ def wrap_free(method):
         cdef Engine engine = self.get_engine()
         if engine is not None:
             with cython.critical_section(engine):
-                if engine.free_one(as_number(id)):
+                if bankalloc_free(engine.a, as_id(id)) == 0:
                     return None
         return method(self, id)
 
@@ -88,7 +88,7 @@ def wrap_retire(method):
         cdef Engine engine = self.get_engine()
         if engine is not None:
             with cython.critical_section(engine):
-                if engine.retire_one(as_number(id)):
+                if succeeded(bankalloc_retire(engine.a, as_id(id))):
                     return None
         return method(self, id)
 
@@ -100,7 +100,7 @@ def wrap_claim(method):
         cdef Engine engine = self.get_engine()
         if engine is not None:
             with cython.critical_section(engine):
-                if engine.claim_one(as_number(id)):
+                if succeeded(bankalloc_claim(engine.a, as_id(id))):
                     return id
         return method(self, id)
 

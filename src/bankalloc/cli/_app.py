@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bankalloc import __version__
+from bankalloc import ENGINE, __version__
 from bankalloc.cli import _bench, _compare, _explain, _inspect, _replay, _workload
 
 app = typer.Typer(
@@ -36,14 +36,14 @@ def recorder() -> None:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"bankalloc {__version__}")
+        print(f"bankalloc {__version__}\nengine: {ENGINE}")
         raise typer.Exit
 
 
 @app.callback()
 def _options(
     _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and engine.")
     ] = False,
 ) -> None:
     """Study how RDMA queue numbers spread over an adapter's cache banks."""
