@@ -2,9 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-NATIVE := setup.py $(wildcard src/bankalloc/_core/*.pyx src/bankalloc/_core/*.pxi)
+NATIVE := setup.py $(wildcard src/bankalloc/_core/*.pyx src/bankalloc/_core/*.pxi src/bankalloc/c/*)
 
-.PHONY: compare test lint test-python test-sanitized test-free-threaded test-lowest test-rtl
+.PHONY: compare test lint test-python test-sanitized test-free-threaded test-lowest test-c test-rtl
 .PHONY: docs bench fuzz mutate clean
 
 compare: .venv/.base
@@ -22,8 +22,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# With BASELINE=commit, it also builds that commit and times it beside this one.
 bench: .venv/.dev
-	$(BIN)/python -m pytest benchmarks -q --benchmark-columns=min,median,iqr,rounds $(ARGS)
+	BASELINE=$(BASELINE) $(BIN)/python -m pytest benchmarks -q --benchmark-columns=min,median,iqr,rounds $(ARGS)
 
 # The core's tests under AddressSanitizer and UBSan. Needs gcc. CPython leaks at exit by design,
 # so leaks are left to a test that uses tracemalloc.
@@ -32,7 +33,7 @@ SANITIZED := PYTHONPATH=build/sanitized PYTHONMALLOC=malloc ASAN_OPTIONS=detect_
 	LD_PRELOAD=$$(gcc -print-file-name=libasan.so)
 test-sanitized: .venv/.dev
 	rm -rf build/sanitized
-	BANKALLOC_COMPILE=1 CC=gcc CFLAGS="$(SANITIZE) -fno-wrapv -O1 -g" LDFLAGS="$(SANITIZE)" \
+	BANKALLOC_COMPILE=1 CC=gcc CFLAGS="$(SANITIZE) -Wall -Werror -fno-wrapv -O1 -g" LDFLAGS="$(SANITIZE)" \
 		$(PIP) install --no-deps --target build/sanitized .
 	$(SANITIZED) $(BIN)/python -c "import bankalloc as b; assert 'sanitized' in b.__file__"
 	$(SANITIZED) $(BIN)/python -m pytest --capture=sys tests/core $(ARGS)
@@ -44,10 +45,15 @@ test-free-threaded: .venv/.dev
 	BANKALLOC_COMPILE=1 $(PIP) --python .venv-free-threaded/bin/python install ".[testing]" --group test
 	.venv-free-threaded/bin/python -m pytest tests/core $(ARGS)
 
-# Needs Icarus Verilog.
+# The C library without Python, and the layout of all C and C++. CONTRIBUTING.md lists the tools.
+test-c: .venv/.dev
+	clang-format --dry-run --Werror src/bankalloc/c/* tests/c/*.c benchmarks/*.cpp examples/*/*.[ch]pp
+	$(BIN)/python -m pytest -n auto --dist loadfile -m c tests/c examples/cpp_device $(ARGS)
+
+# Needs Icarus Verilog and Verilator.
 test-rtl: .venv/.dev
 	$(PIP) install --group rtl
-	$(BIN)/python -m pytest examples/rtl_allocator/test_rtl.py
+	$(BIN)/python -m pytest examples/rtl_allocator/test_*.py
 
 # The tests again, with each dependency at the lowest version that pyproject.toml allows.
 # Those versions use what their own dependencies have since deprecated.

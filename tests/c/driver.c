@@ -1,0 +1,146 @@
+/*
+ * Makes the calls on standard input, one a line, and prints each result. test_library.py runs it.
+ *
+ * Each call is first made with its first memory allocation failing, then its second, and so on,
+ * until it gets through. Every such failure must be ENOMEM, and must change nothing.
+ */
+#include <assert.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static long allocations, failing, held, failures;
+
+static void *counted_malloc(size_t size)
+{
+	if (++allocations == failing)
+		return NULL;
+	held++;
+	return memset(malloc(size), 0xa5, size);
+}
+
+static void counted_free(void *pointer)
+{
+	held--;
+	free(pointer);
+	errno = EDOM; /* free() may change errno too. */
+}
+
+#ifdef NO_BUILTINS
+#undef __GNUC__
+#endif
+#define BANKALLOC_MALLOC(size) counted_malloc(size)
+#define BANKALLOC_FREE(pointer) counted_free(pointer)
+#include "bankalloc.c"
+
+static bankalloc *a;
+
+/* Assert a tree's invariants, add it to a hash, and return how many numbers it holds. */
+static uint64_t check_tree(const struct node *node, uint64_t *hash)
+{
+	uint64_t total = 0;
+
+	if (!node)
+		return 0;
+	assert(node->shift == LEAF_SHIFT ? node->used : node->used & (node->used - 1));
+	for (unsigned index = 0; index < CHILDREN; index++) {
+		uint64_t count = 0;
+
+		if (node->shift == LEAF_SHIFT) {
+			count = (uint64_t)__builtin_popcountll(node->child[index].word);
+			*hash = 31 * *hash + node->child[index].word + node->base;
+		} else if (node->child[index].node) {
+			const struct node *child = node->child[index].node;
+
+			assert(child->shift < node->shift && index_in(node, child->base) == index);
+			count = check_tree(child, hash);
+		}
+		assert(((node->used >> index) & 1) == (count > 0));
+		assert(((node->full >> index) & 1) == (count == UINT64_C(1) << node->shift));
+		total += count;
+	}
+	return total;
+}
+
+/* Assert the invariants, and return a hash of all that decides later results. */
+static uint64_t checked_state(void)
+{
+	uint64_t hash = 0, unused = 0, all_taken = 0, all_live = 0;
+
+	for (uint32_t number = 0; a && number < a->num_banks; number++) {
+		const struct bank *bank = &a->banks[number];
+		uint64_t taken = check_tree(bank->taken.root, &hash);
+
+		assert(bank->room == bank->stop - bank->start - taken);
+		hash = 31 * (hash + bank->load) + (a->cyclic ? bank->cursor : 0);
+		all_taken += taken;
+		all_live += bank->load - bank->start;
+	}
+	assert(!a || check_tree(a->retired.root, &hash) == all_taken - all_live);
+	assert(!a || !a->blocks || check_tree(a->blocks->ids.root, &unused) == all_taken);
+	return hash;
+}
+
+static int64_t replace_with(bankalloc *made)
+{
+	if (!made)
+		return -errno;
+	bankalloc_destroy(a);
+	a = made;
+	return 0;
+}
+
+static int64_t call(const char *name, const uint32_t *n, uint32_t count)
+{
+#define CALL(wanted, result)                                                                       \
+	if (!strcmp(name, wanted))                                                                 \
+	return result
+	CALL("create", replace_with(bankalloc_create(n[0], n[1], n[2], (int)n[3])));
+	CALL("masked",
+	     replace_with(bankalloc_create_masked(n[0], n + 3, count - 3, n[1], (int)n[2])));
+	CALL("copy", replace_with(bankalloc_copy(a)));
+	CALL("alloc", bankalloc_alloc(a));
+	CALL("among", bankalloc_alloc_among(a, n, count));
+	CALL("range", bankalloc_alloc_range(a, n[0], n[1]));
+	CALL("block", bankalloc_alloc_block(a, n[0], n[1]));
+	CALL("claim", bankalloc_claim(a, n[0]));
+	CALL("retire", bankalloc_retire(a, n[0]));
+	CALL("free", bankalloc_free(a, n[0]));
+	CALL("is_live", bankalloc_is_live(a, n[0]));
+	CALL("bank_of", bankalloc_bank_of(a, n[0]));
+	CALL("load", bankalloc_load(a, n[0]));
+	CALL("available", bankalloc_available(a));
+	abort();
+}
+
+int main(void)
+{
+	char name[16];
+	uint32_t numbers[32], count;
+
+	while (scanf("%15s %" SCNu32, name, &count) == 2) {
+		uint64_t before = checked_state();
+		int64_t result;
+
+		for (uint32_t index = 0; index < count; index++)
+			if (scanf("%" SCNu32, &numbers[index]) != 1)
+				abort();
+		for (failing = 1;; failing++, failures++) {
+			allocations = 0;
+			result = call(name, numbers, count);
+			assert(strcmp(name, "free") || !allocations);
+			assert((result == -ENOMEM) == (allocations >= failing));
+			assert(result >= 0 || checked_state() == before);
+			if (result != -ENOMEM)
+				break;
+		}
+		printf("%" PRId64 "\n", result);
+	}
+	bankalloc_destroy(a);
+	bankalloc_destroy(NULL);
+	assert(!held && failures);
+	return 0;
+}
