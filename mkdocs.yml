@@ -11,6 +11,7 @@ nav:
   - index.md
   - Allocate:
       - allocators.md
+      - c.md
       - interruption.md
       - embedding.md
       - time-wait.md

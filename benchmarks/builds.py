@@ -1,16 +1,20 @@
 """Other builds to time beside this one, in the same process."""
 
+import ctypes
+import os
 import subprocess
 import sys
 import tempfile
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from unittest import mock
 
 import pytest
 
 import bankalloc
+from tests.support import ROOT, import_again
 
 _scratch = cache(tempfile.TemporaryDirectory)
 
@@ -25,3 +29,37 @@ def empty_calls() -> type:
     subprocess.run(build, cwd=folder, check=True, capture_output=True)
     with mock.patch.object(sys, "path", [str(folder)]):
         return import_module("empty_calls").EmptyCalls
+
+
+@cache
+def baseline() -> ModuleType:
+    """The package at the commit of `make bench BASELINE=commit`."""
+    if not (commit := os.environ.get("BASELINE")):
+        pytest.skip("no BASELINE is given")
+    folder = Path(_scratch().name, "baseline")
+    install = [
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--target",
+        folder,
+        f"git+{ROOT.as_uri()}@{commit}",
+    ]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    return import_again(folder)
+
+
+@cache
+def c_peers() -> ctypes.CDLL:
+    """peers.cpp and the C library, each compiled by itself as a user would."""
+    if bankalloc.ENGINE != "native":
+        pytest.skip("needs a C compiler")
+    folder, library = _scratch().name, bankalloc.get_include()
+    flags = ["-O2", "-fPIC", "-fno-semantic-interposition", "-Wall", "-Werror", f"-I{library}"]
+    subprocess.run(["cc", *flags, "-c", f"{library}/bankalloc.c"], cwd=folder, check=True)
+    sources = [Path(__file__).with_name("peers.cpp"), "bankalloc.o"]
+    link = ["-std=c++17", "-shared", "-Wl,-Bsymbolic", "-o", "peers.so"]
+    subprocess.run(["c++", *flags, *sources, *link], cwd=folder, check=True)
+    peers = ctypes.CDLL(f"{folder}/peers.so")
+    peers.churn_new.restype, peers.churn_run.restype = ctypes.c_void_p, ctypes.c_uint64
+    return peers

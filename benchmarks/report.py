@@ -4,6 +4,7 @@ pytest-benchmark times one contestant after the other, and a busy machine can sl
 alone. So for the ratios, the contestants of a group run again and take turns in short laps.
 """
 
+import gc
 import platform
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -48,6 +49,7 @@ class Figures:
 
 def report(figures: Figures) -> Iterator[str]:
     yield f"The {bankalloc.ENGINE} engine, Python {platform.python_version()}"
+    gc.freeze()  # Otherwise a collection charges one contestant for the others' objects.
     for title, group in figures.groups.items():
         first = next(iter(group.values()))
         for _ in range(first.laps):
@@ -72,16 +74,20 @@ def _verdict(value: float, target: str | None) -> str:
 
 
 def _against_peers(figures: Figures) -> Iterator[str]:
-    cases = [group for group in figures.groups.values() if set(PEERS) <= set(group)]
+    ours, three = ["bankalloc.c"], "three-level bitmap"
     lines = [
         ("the fastest peer's time over the native engine's", PEERS, "native engine", ">= 6"),
         ("the native engine's over two empty native calls", ["native engine"], "empty calls", None),
         ("SortedList's over the Python engine's", ["SortedList"], "Python engine", ">= 1"),
         ("the fastest peer's over the Python engine's", PEERS, "Python engine", None),
+        ("the Python engine's over the native engine's", ["Python engine"], "native engine", None),
+        ("from C, bankalloc.c's over the three-level bitmap's", ours, three, "<= 2"),
+        ("from C, bankalloc.c's over the flat bitmap's", ours, "flat bitmap", None),
+        ("from C, std::set's over bankalloc.c's", ["std::set"], "bankalloc.c", None),
     ]
-    if cases:
-        yield from ["", "Against peers, geometric mean of the cases"]
+    yield from ["", "Against peers: the ratio in each case, and the geometric mean"]
     for label, names, base, target in lines:
-        if cases and all({*names, base} <= set(case) for case in cases):
+        if cases := [case for case in figures.groups.values() if {*names, base} <= set(case)]:
             ratios = [min(case[name].over(case[base]) for name in names) for case in cases]
-            yield f"  {label:<74}{_verdict(geometric_mean(ratios), target)}"
+            each = " ".join(f"{ratio:5.2f}" for ratio in ratios)
+            yield f"  {label:<51}{each:>23}{_verdict(geometric_mean(ratios), target)}"

@@ -41,13 +41,14 @@ def scattered():
 @pytest.mark.parametrize(
     ("build", "live", "label", "unit", "limit"),
     [
-        (empty, 0, "empty, 2**31 IDs, half reserved, KiB", 1024, 64),
-        (walked, 0, "the same after a walk of 2**20, KiB", 1024, 64),
-        (every_other, 2**19, "2**20 IDs, every other one live, KiB", 1024, 226),
-        (scattered, 10_000, "10,000 IDs scattered over an Ida, bytes each", 10_000, 400),
+        (empty, 0, "empty, 2**31 IDs, half reserved, KiB", 1024, 1),
+        (walked, 0, "the same after a walk of 2**20, KiB", 1024, 7),
+        (every_other, 2**19, "2**20 IDs, every other one live, KiB", 1024, 156),
+        (scattered, 10_000, "10,000 IDs scattered over an Ida, bytes each", 10_000, 197),
     ],
 )
 def test_memory_held(figures, build, live, label, unit, limit):
+    empty()  # So that what Python sets up once is not counted.
     tracemalloc.start()
     try:
         allocator = build()

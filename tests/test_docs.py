@@ -44,8 +44,10 @@ def test_python_examples_give_what_they_show(page):
 
 @pages_with("console")
 def test_commands_print_what_they_show(page):
-    for code in blocks(page, "python"):  # One that starts with a file's name is that file.
-        if name := re.match(r"# (\w+\.py)\n", code):
+    if blocks(page, "c") and not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    for code in blocks(page, "(?:python|c)"):  # One that starts with a file's name is that file.
+        if name := re.match(r"(?:#|//) (\w+\.(?:py|c))\n", code):
             Path(name[1]).write_text(code)
     for command, shown in COMMAND.findall("".join(blocks(page, "console"))):
         printed = subprocess.check_output(command.replace("\n> ", "\n"), shell=True, text=True)

@@ -1,0 +1,53 @@
+"""This commit beside another, with `make bench BASELINE=commit`."""
+
+import copy
+
+import pytest
+
+import bankalloc.study
+from benchmarks.builds import baseline
+from benchmarks.churn import BATCH, Churn
+
+pytestmark = pytest.mark.parametrize("version", ["baseline", "this"])
+
+
+@pytest.fixture
+def package(version):
+    other = baseline()
+    return bankalloc if version == "this" else other
+
+
+@pytest.mark.parametrize("percent", [1, 95])
+@pytest.mark.parametrize(
+    "options",
+    [{"reuse": "cyclic"}, {"reuse": "lowest"}, {"bank_masks": (9, 18, 36)}],
+    ids=["cyclic", "lowest", "masks"],
+)
+def test_free_and_alloc(timed, package, version, options, percent):
+    live = 2**20 * percent // 100
+    churn = Churn(package.BankAllocator(2**20, **options), live)
+    group = f"baseline: {options}, {percent}% full"
+    timed(group, version, churn.in_batches, BATCH, churn.choose, target="<= 1")
+    assert len(churn.allocator) == live
+
+
+@pytest.mark.parametrize("call", ["alloc_many", "free_many", "deepcopy of 10", "deepcopy of 5000"])
+def test_batches_and_copies(timed, package, version, call):
+    def setup():
+        a = package.BankAllocator.for_qpn()
+        if call == "alloc_many":
+            return (a.alloc_many, 5000), {}
+        ids = a.alloc_many(10 if call.endswith("10") else 5000)
+        return (a.free_many, ids) if call == "free_many" else (copy.deepcopy, a), {}
+
+    result = timed(f"baseline: {call}", version, lambda f, x: f(x), 1, setup, target="<= 1")
+    assert (result is None) == (call == "free_many")
+
+
+@pytest.mark.parametrize("workload", ["mixed", "servers", "churn"])
+def test_compare(timed, package, version, workload):
+    def run():
+        return package.study.compare([workload])
+
+    group = f"baseline: compare {workload}"
+    assert len(timed(group, version, run, rounds=1, laps=15, target="<= 1")) == 5
