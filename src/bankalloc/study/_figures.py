@@ -3,13 +3,17 @@
 A comparison has a row for each workload. On the left, each strategy has a strip that shows every
 bank's load over time. On the right, each is a point of imbalance against affinity.
 
+A sweep over devices or waits has three panels a row, in which each strategy is a curve.
+
 A benchmark has four panels, each with a bar for every allocator at every fill and wait.
 """
 
 from dataclasses import replace
 from itertools import cycle
-from math import ceil
+from math import ceil, nan
+from operator import attrgetter
 from statistics import fmean
+from textwrap import fill
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -26,6 +30,7 @@ from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 from bankalloc.study._settings import wait_text
+from bankalloc.study._summary import Summary, conditions_of, differences, summarize
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _GAP = 0.16  # Between strips, as a part of the room that each has.
@@ -35,6 +40,13 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#
 _MARKERS = "osD^vP*X<>"
 _FLOOR: Any = {"color": "#666666", "linestyle": "--", "linewidth": 1}
 _NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where they have room.
+
+_MAX_TICKS = 8
+_SWEEP_PANELS = {
+    "imbalance": "imbalance (1.00 is best)",
+    "peak_bank_load": "most QPs in one bank (lower is better)",
+    "affinity": "affinity (higher is better)",
+}
 
 # For each metric of a benchmark: the panel's title, and the decimals on its bars.
 _BENCH_PANELS = {
@@ -65,15 +77,17 @@ def draw(results: list[Result]) -> Figure:
         rows.setdefault(result.workload, {}).setdefault(result.strategy, []).append(result)
     strategies = list(dict.fromkeys(result.strategy for result in results))
     labels, titles, styles = shortened(strategies, 26), shortened(rows, 70), _styles_for(strategies)
-    handles, names = _legend_for(styles, any(r.affinity_floor is not None for r in results))
 
+    unlike = differences(results)
     row_height = max(0.42 * min(len(strategies), _MAX_STRIPS) + 0.8, 2.5)
-    height = row_height * len(rows) + 0.5 + 0.22 * ceil(len(handles) / 4)
+    height = row_height * len(rows) + 0.5 + 0.22 * ceil((len(styles) + 1) / 4)
     figure = Figure(figsize=(10, height), layout="constrained")
     panels = figure.subplots(len(rows), 2, width_ratios=(5, 3), squeeze=False)
     for (strips, tradeoff), (workload, row) in zip(panels, rows.items(), strict=True):
         firsts = [runs[0] for runs in row.values()]
-        title = f"{titles[workload]} ({firsts[0].source})"
+        title = (
+            f"{titles[workload]} ({firsts[0].source}){_listed(unlike[conditions_of(firsts[0])])}"
+        )
         if len(firsts) > _MAX_STRIPS:
             title += f", {_MAX_STRIPS} of {len(firsts)} strategies"
             last = _MAX_STRIPS - 1
@@ -81,14 +95,98 @@ def draw(results: list[Result]) -> Figure:
         strips.set_title(title, loc="left", fontweight="bold")
         _draw_strips(strips, firsts, labels)
         _draw_tradeoff(tradeoff, row, styles)
-    first = results[0]
-    wait = f", with a time-wait of {wait_text(first.time_wait, first.weight)}"
     figure.suptitle(
-        f"Simulated bank loads{wait if first.time_wait else ''}."
+        f"Simulated bank loads{_shared_wait(results)}."
         " A strip has a line for each bank, from 0 down: one shade is even."
     )
-    figure.legend(handles, names, loc="outside lower center", ncols=4, frameon=False)
+    names = shortened(styles, 30)
+    _add_legend(figure, {names[name]: each.style for name, each in styles.items()}, results)
     return figure
+
+
+def draw_sweep(results: list[Result]) -> Figure:
+    unlike = differences(results)
+    # The first setting that varies is on the x axis, with any that vary together with it.
+    first, *others = next(iter(unlike.values()))
+    steps = len({row[first] for row in unlike.values()})
+    on_axis = [first]
+    on_axis += [
+        n for n in others if len({(row[first], row[n]) for row in unlike.values()}) == steps
+    ]
+    ticks = {row[first]: " / ".join(_text(row[n]) for n in on_axis) for row in unlike.values()}
+    order = sorted(ticks) if None not in ticks else list(ticks)
+    rows = {
+        each: (each.workload, _listed({n: row[n] for n in row if n not in on_axis}))
+        for each, row in unlike.items()
+    }
+    places = {each: order.index(row[first]) for each, row in unlike.items()}
+    strategies = shortened(dict.fromkeys(result.strategy for result in results), 30)
+    styles = {name: _style(n, curve=True) for n, name in enumerate(strategies)}
+    unit = "seconds" if results[0].weight == "time" else "events"
+    x_label = " / ".join(f"time-wait, in {unit}" if n == "wait" else n for n in on_axis)
+
+    titles = sorted(
+        dict.fromkeys(rows.values()), key=lambda row: [w for w, _ in rows.values()].index(row[0])
+    )
+    figure = Figure(figsize=(10, 2.4 * len(titles) + 1), layout="constrained")
+    grid = dict(zip(titles, figure.subplots(len(titles), 3, squeeze=False), strict=True))
+    for column, metric in [*enumerate(_SWEEP_PANELS), (0, "affinity_floor")]:
+        curves: dict[tuple[tuple[str, str], str], dict[int, Summary]] = {}
+        for each in summarize(results, metric):
+            key = rows[conditions_of(each)], "" if metric == "affinity_floor" else each.strategy
+            points, x = curves.setdefault(key, {}), places[conditions_of(each)]
+            if each.mean is not None:  # Refusals change a run's floor, so this keeps the lowest.
+                points[x] = min(points.get(x, each), each, key=attrgetter("mean"))
+        for (row, strategy), points in curves.items():
+            _draw_curve(grid[row][column], points, styles.get(strategy, _FLOOR))
+    for (workload, settings), panels in grid.items():
+        title = fill(printable(workload) + settings, 120)
+        panels[0].set_title(title, loc="left", fontweight="bold").set_in_layout(True)
+        leaders = next(grid[row] for row in grid if row[0] == workload)
+        for panel, leader, label in zip(panels, leaders, _SWEEP_PANELS.values(), strict=True):
+            panel.sharey(leader)
+            shown = range(0, len(order), ceil(len(order) / _MAX_TICKS))
+            panel.set_xticks(shown, [ticks[order[n]] for n in shown])
+            panel.set(
+                xlabel=x_label, ylabel=label.replace(" (", "\n("), xlim=(-0.3, len(order) - 0.7)
+            )
+        panels[2].set_ylim(0, 1.06)
+        panels[2].yaxis.set_major_formatter(PercentFormatter(1))
+    for (
+        panels
+    ) in grid.values():  # Last, because a limit ends the scaling of the rows that share it.
+        panels[1].set_ylim(bottom=0)
+    bars = (
+        " Bars are 95% intervals over the seeds."
+        if len({r.seed for r in results} - {None}) > 1
+        else ""
+    )
+    figure.suptitle(f"Simulated bank loads{_shared_wait(results)}.{bars}")
+    _add_legend(figure, {strategies[name]: styles[name] for name in styles}, results)
+    return figure
+
+
+def _draw_curve(panel: Axes, points: dict[int, Any], style: dict[str, Any]) -> None:
+    xs = sorted(points)
+    means = [points[x].mean for x in xs]
+    margins = [nan if points[x].high is None else points[x].high - points[x].mean for x in xs]
+    panel.plot(xs, means, **style)
+    panel.errorbar(xs, means, margins, fmt="none", ecolor=style["color"], elinewidth=1, capsize=3)
+
+
+def _text(setting: object) -> str:
+    return "-" if setting is None else str(setting)
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return "".join(f", {name}: {_text(each)}" for name, each in settings.items())
+
+
+def _shared_wait(results: list[Result]) -> str:
+    waits = {wait_text(result.time_wait, result.weight) for result in results}
+    return (
+        f", with a time-wait of {waits.pop()}" if len(waits) == 1 and results[0].time_wait else ""
+    )
 
 
 def draw_bench(results: list[BenchResult]) -> Figure:
@@ -170,23 +268,22 @@ def _styles_for(strategies: list[str]) -> dict[str, Series]:
         family, value = _family(strategy, strategies)
         families.setdefault(family, {})[strategy] = value
     return {
-        family: Series(
-            members,
-            {"color": colour, "marker": marker, "markerfacecolor": "none", "markeredgewidth": 1.4}
-            | {"linestyle": "-" if len(members) > 1 else "", "linewidth": 1},
-        )
-        for (family, members), colour, marker in zip(
-            families.items(), cycle(_COLOURS), cycle(_MARKERS)
-        )
+        family: Series(members, _style(n, curve=len(members) > 1))
+        for n, (family, members) in enumerate(families.items())
     }
 
 
-def _legend_for(series: dict[str, Series], with_floor: bool) -> tuple[list[Line2D], list[str]]:
-    handles = [Line2D([], [], **each.style) for each in series.values()]
-    names = list(shortened(series, 30).values())
-    if with_floor:
-        return [*handles, Line2D([], [], **_FLOOR)], [*names, "floor at full affinity"]
-    return handles, names
+def _style(n: int, curve: bool) -> dict[str, Any]:
+    marker = {"marker": _MARKERS[n % len(_MARKERS)], "markerfacecolor": "none"}
+    line = {"linestyle": "-" if curve else "", "linewidth": 1, "markeredgewidth": 1.4}
+    return {"color": _COLOURS[n % len(_COLOURS)], **marker, **line}
+
+
+def _add_legend(figure: Figure, styles: dict[str, Any], results: list[Result]) -> None:
+    if any(result.affinity_floor is not None for result in results):
+        styles = styles | {"floor at full affinity": _FLOOR}
+    handles = [Line2D([], [], **style) for style in styles.values()]
+    figure.legend(handles, list(styles), loc="outside lower center", ncols=4, frameon=False)
 
 
 def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, Series]) -> None:

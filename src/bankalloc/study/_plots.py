@@ -10,6 +10,7 @@ from typing import Any
 from bankalloc.formats._output import check_writable, replacing
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
+from bankalloc.study._summary import conditions_of
 
 # For each format, the metadata that leaves the date out, so that a figure repeats byte for byte.
 _METADATA: dict[str, Any] = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -43,26 +44,30 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
     """Save a figure of `compare(..., history=True)` or of `bench`, as PNG, SVG or PDF.
 
     It needs the extra `plot`. With several seeds, the loads are the first seed's and the points
-    are means.
+    are means. If a workload ran on several devices or waits, the figure has curves over those
+    instead, and needs no `history`.
     """
     format = check_target(path)
     rows: list[Any] = list(results)
     if not rows:
         raise ValueError("there are no results to plot")
     of_bench = isinstance(rows[0], BenchResult)
-    if not of_bench and any(result.peak_live and not result.history for result in rows):
+    of_sweep = not of_bench and len({*map(conditions_of, rows)}) > len({r.workload for r in rows})
+    if not (of_bench or of_sweep) and any(
+        result.peak_live and not result.history for result in rows
+    ):
         raise ValueError("a plot needs the loads over time: call compare with history=True")
 
     import matplotlib.style
 
-    from bankalloc.study._figures import draw, draw_bench, with_drawable_names
+    from bankalloc.study._figures import draw, draw_bench, draw_sweep, with_drawable_names
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         if format == "svg":  # Its text stays text, for the viewer's fonts to draw.
             warnings.filterwarnings("ignore", "Glyph .* missing")
         else:
             rows = with_drawable_names(rows)
-        figure = draw_bench(rows) if of_bench else draw(rows)
+        figure = draw_bench(rows) if of_bench else draw_sweep(rows) if of_sweep else draw(rows)
         dpi = min(110, _MAX_HEIGHT / figure.get_figheight())
         with replacing(path) as file:
             figure.savefig(file, format=format, dpi=dpi, metadata=_METADATA[format])

@@ -1,13 +1,20 @@
-"""Means over seeds, with intervals."""
+"""Which results belong together, and their means over the seeds, with intervals."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cache
+from itertools import repeat
 from math import cos, pi, sin, sqrt, tan
 from statistics import mean, stdev
+from typing import Any, NamedTuple
 
 from bankalloc._stored import pickled_by_name
+from bankalloc.sim._geometry import Geometry
 from bankalloc.study._metrics import METRICS, Result
+from bankalloc.study._settings import Weight
+
+GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
+_HEADINGS = {"qp_banks": "QP banks", "cq_banks": "CQ banks", "time_wait": "wait"}
 
 
 @pickled_by_name("study")
@@ -24,6 +31,37 @@ class Summary:
     mean: float | None
     low: float | None
     high: float | None
+    _: KW_ONLY
+    geometry: Geometry | None = field(default=None, compare=False)
+    time_wait: float = field(default=0, compare=False)
+    weight: Weight = field(default="events", compare=False)
+
+
+class Conditions(NamedTuple):
+    """Results are pooled or compared only if they agree in all of these."""
+
+    workload: str
+    geometry: Geometry | None
+    time_wait: float
+    weight: Weight
+
+    def settings(self) -> dict[str, Any]:
+        """The geometry's fields, the wait and the weight. Masks are as the flags take them."""
+        found = {name: getattr(self.geometry, name, None) for name in GEOMETRY_FIELDS}
+        masks = {k: ",".join(map(hex, v)) for k, v in found.items() if isinstance(v, tuple)}
+        return found | masks | {"time_wait": self.time_wait, "weight": self.weight}
+
+
+def conditions_of(result: Result | Summary) -> Conditions:
+    return Conditions(result.workload, result.geometry, result.time_wait, result.weight)
+
+
+def differences(results: Iterable[Result]) -> dict[Conditions, dict[str, Any]]:
+    """For each of the results' conditions, the settings in which they differ, by their headings."""
+    rows = {each: each.settings() for each in dict.fromkeys(map(conditions_of, results))}
+    first = next(iter(rows.values()))
+    names = [name for name in first if any(row[name] != first[name] for row in rows.values())]
+    return {each: {_HEADINGS.get(n, n): row[n] for n in names} for each, row in rows.items()}
 
 
 def summarize(
@@ -31,24 +69,40 @@ def summarize(
 ) -> list[Summary]:
     """The mean and Student's 95% interval for each workload and strategy. None is skipped.
 
-    With `baseline`, the label of one of the strategies, the figures are of the differences:
-    each strategy minus the baseline, on the same seed.
+    Results that differ in `geometry`, `time_wait` or `weight` are never pooled. With `baseline`,
+    the label of one of the strategies, the figures are of the differences: each strategy minus
+    the baseline, on the same seed.
     """
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(METRICS)}")
-    cells: dict[tuple[str, str], list[Result]] = {}
+    # Each cell has its values by seed, and in their order where a seed comes again.
+    cells: dict[tuple[Conditions, str], dict[int | None, list[Any]]] = {}
     for result in results:
-        cells.setdefault((result.workload, result.strategy), []).append(result)
+        by_seed = cells.setdefault((conditions_of(result), result.strategy), {})
+        by_seed.setdefault(result.seed, []).append(getattr(result, metric))
     check_baseline(baseline, [strategy for _, strategy in cells])
 
     summaries = []
-    for (workload, strategy), runs in cells.items():
-        values = [(run.seed, getattr(run, metric)) for run in runs]
-        bases = dict.fromkeys((seed for seed, _ in values), 0)
-        if baseline is not None:
-            bases = {run.seed: getattr(run, metric) for run in cells.get((workload, baseline), [])}
-        kept = [each - bases[seed] for seed, each in values if None not in (each, bases.get(seed))]
-        summaries.append(Summary(workload, strategy, len(kept), *_interval(kept)))
+    for (conditions, strategy), by_seed in cells.items():
+        kept = []
+        for seed, values in by_seed.items():
+            bases = (
+                repeat(0)
+                if baseline is None
+                else cells.get((conditions, baseline), {}).get(seed, [])
+            )
+            kept += [a - b for a, b in zip(values, bases, strict=False) if None not in (a, b)]
+        average, low, high = _interval(kept)
+        summaries.append(
+            Summary(
+                strategy=strategy,
+                runs=len(kept),
+                mean=average,
+                low=low,
+                high=high,
+                **conditions._asdict(),
+            )
+        )
     return summaries
 
 
