@@ -19,6 +19,7 @@ nav:
       - benchmark.md
       - strategies.md
       - comparing.md
+      - adapters.md
       - workloads.md
       - metrics.md
       - new-policy.md

@@ -191,6 +191,7 @@ def test_other_objects_from_version_3_load_whole(third):
     assert third["geometry"] == Geometry()
     results = study.compare(["servers"], ["ida", "banked"], weight="time", time_wait=2)
     assert (third["results"], third["results"][0].time_wait) == (results, 2)
+    assert (third["results"][0].geometry, third["summaries"][0].geometry) == (None, None)
     assert third["summaries"] == study.summarize(third["results"]) == study.summarize(results)
     assert third["explanation"] == study.explain("nvme", time_wait=5)
     for stored, new in zip(
@@ -240,3 +241,12 @@ def test_each_class_in_a_public_signature_is_public(package):
         for function in [each, *(m for n, m in methods if n[0] != "_" or n == "__init__")]:
             for hint in getattr(function, "__annotations__", {}).values():
                 assert all(cls in public for cls in classes_in(hint)), (each, hint)
+
+
+def test_a_device_of_version_4_keeps_its_ratio_of_banks():
+    stored = pickle.loads((STORED / "devices-v4.pickle").read_bytes())
+    assert len(stored) == 4
+    for name, device in stored.items():
+        fresh = Device(name, Geometry(256, 64, qp_banks=16))
+        list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), fresh))
+        assert carry_on(device) == carry_on(fresh)

@@ -3,14 +3,14 @@ import html
 import io
 import json
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
 from bankalloc.cli import _terminal
-from bankalloc.sim import STRATEGIES
+from bankalloc.sim import STRATEGIES, Geometry
 from bankalloc.study import WORKLOADS, compare
 from tests.support import BUNDLED, DATA
 
@@ -19,7 +19,7 @@ KEYS = [
     *("min_reuse_distance", "highest_qpn", "send_affinity", "affinity", "failures"),
     "probes_per_alloc",
 ]
-LATER = ["time_wait", "min_reuse_seconds"]
+LATER = ["time_wait", "min_reuse_seconds", "peak_bank_load"]
 TRACE = "op,name\ncreate_qp,q\n"
 
 
@@ -33,14 +33,25 @@ def test_json_and_csv_have_every_metric(run):
     assert json.loads(as_json.out)["version"] == 1
     assert json.loads(as_json.out)["sources"] == {"nvme": "recorded"}
     assert [list(row) for row in results(as_json)] == [
-        [*KEYS, "affinity_floor", "seed", *LATER]
+        [*KEYS, "affinity_floor", "seed", *LATER, "geometry"]
     ] * 5
     as_csv = csv.DictReader(
         io.StringIO(run("compare", "--workload", "nvme", "--format", "csv").out)
     )
-    assert as_csv.fieldnames == [*KEYS, "source", "affinity_floor", "seed", "weight", *LATER]
+    assert as_csv.fieldnames == [
+        *KEYS,
+        "source",
+        "affinity_floor",
+        "seed",
+        "weight",
+        *LATER,
+        *asdict(Geometry()),
+    ]
     assert list(as_csv) == [
-        {key: "" if value is None else str(value) for key, value in row.items()}
+        {
+            key: "" if value is None else str(value)
+            for key, value in (row.pop("geometry") | row).items()
+        }
         | {"source": "recorded", "weight": "events"}
         for row in results(as_json)
     ]
@@ -241,3 +252,49 @@ def test_csv_only_gains_on_the_third_release(run):
     old = (DATA / "stored" / "compare-v1-wait.csv").read_text().splitlines()
     new = run(*command.split()).out.splitlines()
     assert all(f"{b},".startswith(f"{a},") for a, b in zip(old, new, strict=True))
+
+
+SWEEP = (
+    "compare nvme --qp-banks 8,16 --time-wait 0,9 --strategy ida --strategy paired --baseline ida"
+)
+
+
+def test_a_sweep_has_a_row_for_each_device_and_wait_in_every_format(run):
+    wanted = [(8, 0), (8, 9), (16, 0), (16, 9)]
+    out = run(*SWEEP.split()).out
+    assert out.splitlines()[1].split() == [
+        "QP",
+        "banks",
+        "wait",
+        "(events)",
+        "ida",
+        "paired",
+        "floor",
+    ]
+    assert [tuple(map(int, row[:2])) for row in table(out, "Peak")] == wanted
+    assert (
+        "| workload | source   | QP banks | wait (events) |"
+        in run(*SWEEP.split(), "--format", "markdown").out
+    )
+    found = json.loads(run(*SWEEP.split(), "--format", "json", "--jobs", 2).out)
+    assert found["time_wait"] is None
+    for key in ("results", "summary"):
+        assert [(r["geometry"]["qp_banks"], r["time_wait"]) for r in found[key][::2]] == wanted
+    rows = list(csv.DictReader(io.StringIO(run(*SWEEP.split(), "--format", "csv").out)))
+    assert [(int(row["qp_banks"]), int(row["time_wait"])) for row in rows[::2]] == wanted
+    assert "Peak" not in run("compare", "nvme", "--time-wait", "0,9").out
+
+
+def test_csv_has_masks_as_the_flags_take_them(run):
+    out = run("compare", "nvme", "--qp-bank-masks", "8,16,32", "--format", "csv").out
+    assert out.endswith(',8,4,"0x8,0x10,0x20",\n')
+
+
+def test_all_leaves_out_what_does_not_fit_one_device_and_standard_input_is_swept(run):
+    done = run(
+        "compare", "-", "--qp-banks", "8,16", "--strategy", "all", "--format", "csv", stdin=TRACE
+    )
+    assert done.err.endswith(
+        "left out hns-limit-bank, which cannot run on 16 QP banks and 4 CQ banks\n"
+    )
+    assert [row["peak_live"] for row in csv.DictReader(io.StringIO(done.out))] == ["1"] * 19

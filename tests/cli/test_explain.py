@@ -28,7 +28,7 @@ def test_the_table_names_the_culprit_within_five_lines(run, workload, culprit):
     [
         (["perftest"], "no policy can get below 2.28, so one could remove at most 11%"),
         (["perftest", "--strategy", "banked"], "it gives some affinity up"),
-        (["perftest", "--strategy", "cyclic", "--qp-banks", 4], "known only for 8"),
+        (["perftest", "--strategy", "cyclic", "--qp-banks", 6], "no multiple of the CQ banks"),
         (["grow", "--strategy", "banked"], "nothing for a policy to remove"),
         (["-"], "nothing to explain"),
     ],

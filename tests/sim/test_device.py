@@ -171,8 +171,8 @@ def test_copies_and_stored_pickles_go_on_identically(strategy):
 
 
 def test_a_pickle_from_a_later_release_is_refused():
-    with pytest.raises(FormatError, match="version 4"):
-        Device().__setstate__((4, {}))
+    with pytest.raises(FormatError, match="version 5"):
+        Device().__setstate__((5, {}))
 
 
 def test_a_context_knows_its_process():

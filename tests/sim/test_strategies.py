@@ -1,3 +1,4 @@
+import pickle
 from itertools import chain
 from statistics import geometric_mean
 
@@ -67,9 +68,38 @@ def test_a_create_and_destroy_loop(strategy, qpns):
 
 
 @pytest.mark.parametrize("strategy", ["hns-affinity", "hns-context", "hns-limit-bank", "paired"])
-def test_affinity_needs_hns_banks(strategy):
-    with pytest.raises(ValueError, match="needs 8 QP banks and 4 CQ banks, not 8 and 2"):
-        Device(strategy, Geometry(cq_banks=2))
+def test_affinity_needs_a_whole_number_of_qp_banks_for_each_cq_bank(strategy):
+    with pytest.raises(ValueError, match=r"needs .* CQ banks, not 8 and 3"):
+        Device(strategy, Geometry(cq_banks=3))
+
+
+@pytest.mark.parametrize("strategy", ["hns-limit-bank", "hns-context:free_mr=true"])
+def test_what_describes_particular_hardware_needs_its_banks(strategy):
+    with pytest.raises(ValueError, match="needs 8 QP banks and 4 CQ banks, not 16 and 8"):
+        Device(strategy, Geometry(qp_banks=16, cq_banks=8))
+
+
+@pytest.mark.parametrize("strategy", ["hns-affinity", "hns-context", "paired", "adaptive"])
+@pytest.mark.parametrize(("qp_banks", "cq_banks"), [(16, 4), (16, 8), (6, 2), (5, 5), (3, 1)])
+def test_at_any_ratio_a_cq_has_its_own_qp_banks_and_all_are_used(strategy, qp_banks, cq_banks):
+    device, k = (
+        Device(strategy, Geometry(qp_banks=qp_banks, cq_banks=cq_banks)),
+        qp_banks // cq_banks,
+    )
+    for _ in range(cq_banks):
+        device = pickle.loads(pickle.dumps(device))
+        cq = device.create_cq(ctx := device.open_context())
+        banks = {device.create_qp(ctx, send_cq=cq).bank for _ in range(3 * k)}
+        assert banks == set(range(k * cq.bank, k * cq.bank + k))
+    assert device.cq_loads == (1,) * cq_banks
+    assert device.__getstate__()[0] == 4  # Release 0.3 must refuse it.
+    assert Device("banked", device.geometry).__getstate__()[0] == 2
+
+
+def test_a_subclass_keeps_its_own_context_banks_on_any_device():
+    mine = type("Mine", (STRATEGIES["hns-context"],), {"context_banks": (0, 1, 2, 3)})
+    device = Device(mine, Geometry(qp_banks=16, cq_banks=8))
+    assert [device.create_cq(device.open_context()).bank for _ in range(5)] == [0, 1, 2, 3, 0]
 
 
 def test_a_limited_qp_without_a_cq_goes_to_bank_1_or_6():

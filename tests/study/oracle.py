@@ -35,11 +35,11 @@ def samples(events, strategy, geometry, weight):
 
 
 def over_even_share(found, busiest):
-    whole = sum(weight * ceil(len(qps) / 8) for _, qps, _, weight in found)
+    whole = sum(weight * ceil(len(qps) / len(loads)) for _, qps, loads, weight in found)
     part = sum(weight * busiest(qps, loads) for _, qps, loads, weight in found)
     return part / whole if whole else None
 
 
-def floor(qps, loads):
+def floor(qps, loads, k):
     on_cq = Counter(qp.send_cq for qp in qps if qp.send_cq)
-    return max(ceil(len(qps) / 8), ceil(max(on_cq.values(), default=0) / 2))
+    return max(ceil(len(qps) / len(loads)), ceil(max(on_cq.values(), default=0) / k))

@@ -70,7 +70,7 @@ def test_reuse_distance_counts_the_qpns_in_between():
 def test_what_does_not_exist_is_none():
     result = one([Event("create_qp", "gsi", type="GSI")])
     assert (result.imbalance, result.highest_qpn, result.probes_per_alloc) == (None, None, None)
-    assert one(WORKED, geometry=Geometry(qp_banks=4)).affinity is None
+    assert one(WORKED, geometry=Geometry(qp_banks=6)).affinity is None
 
 
 def test_only_banking_gives_balance_and_late_reuse_together():
@@ -115,7 +115,7 @@ def test_paths_classes_and_generators_go_where_names_do():
 
 def test_the_defaults_leave_out_what_the_banks_do_not_suit():
     with pytest.warns(UserWarning, match="left out hns-affinity, hns-context"):
-        results = compare(WORKLOADS, geometry=Geometry(64, qp_banks=16))
+        results = compare(WORKLOADS, geometry=Geometry(64, qp_banks=6))
     assert len(results) == 3 * len(WORKLOADS)
 
 

@@ -7,6 +7,7 @@ from multiprocessing import get_context
 import pytest
 
 from bankalloc import BankAllocWarning
+from bankalloc.sim import Banked, Geometry
 from bankalloc.study import Summary, compare, events, summarize
 from tests import subclasses
 from tests.support import DATA
@@ -87,3 +88,57 @@ def test_a_failure_cancels_the_runs_that_wait():
 def test_a_churns_default_steps_grow_in_a_worker_too():
     with ProcessPoolExecutor(1, get_context("spawn")) as executor:
         assert compare(["churn:live=2000"], ["ida"], executor=executor)[0].peak_live > 1960
+
+
+DEVICES = [Geometry(), Geometry(qp_banks=16, cq_banks=8)]
+
+
+def test_a_sweep_gives_the_results_of_its_single_runs_in_order():
+    def run(geometry, wait, executor=None):
+        workloads = {"a": "grow:clients=3", "b": events("nvme")}
+        found = compare(
+            workloads, ["ida", "adaptive"], geometry, time_wait=wait, seeds=2, executor=executor
+        )
+        return list(map(asdict, found))
+
+    singly = [row for geometry in DEVICES for wait in (0, 7) for row in run(geometry, wait)]
+    with ThreadPoolExecutor(2) as pool:
+        assert (
+            run(DEVICES, (0, 7, 7.0))
+            == run(iter(DEVICES), [0, 7], pool)
+            == sorted(singly, key=lambda r: r["workload"])
+        )
+    assert compare(["near-full"], ["ida"])[0].geometry == Geometry()
+
+
+def test_a_misfit_or_a_bad_list_is_an_error_before_anything_runs():
+    class Unused(Banked):
+        def alloc_qpn(self, request):
+            raise AssertionError
+
+    for strategy in ("hns-limit-bank", "optimum"):
+        with pytest.raises(ValueError, match="not 6 and 4"):
+            compare(["nvme"], [Unused, strategy], [Geometry(), Geometry(qp_banks=6)])
+    with pytest.raises(ValueError, match="at least one value"):
+        compare(["nvme"], [Unused], time_wait=[])
+    with pytest.raises(TypeError, match="must be a Geometry, not 16"):
+        compare(["nvme"], [Unused], [Geometry(), 16])
+
+
+def test_unlike_runs_are_never_pooled():
+    results = compare(["servers"], ["banked", "ida"], DEVICES, time_wait=[0, 500])
+    results += compare(["servers"], ["banked", "ida"], weight="time")
+    assert [(s.runs, s.mean, s.geometry, s.time_wait, s.weight) for s in summarize(results)] == [
+        (1, r.imbalance, r.geometry, r.time_wait, r.weight) for r in results
+    ]
+    assert {s.mean for s in summarize(results, baseline="banked")[::2]} == {0}
+
+
+def test_like_runs_on_one_seed_are_pooled_and_paired_in_their_order():
+    results = [
+        r for a, b in ((1, 2), (5, 6)) for r in made_up("a", {None: a}) + made_up("b", {None: b})
+    ]
+    assert summarize(results, baseline="a") == [
+        Summary("w", "a", 2, 0, 0, 0),
+        Summary("w", "b", 2, 1, 1, 1),
+    ]

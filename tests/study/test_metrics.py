@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from hypothesis import assume, given
@@ -16,7 +17,13 @@ CASES = given(
     events=oracle.timed_traces(),
     strategy=st.sampled_from(list(STRATEGIES)),
     geometry=st.sampled_from(
-        [Geometry(), Geometry(19, 6, 3), Geometry(70, qp_bank_masks=[9, 2, 32])]
+        [
+            Geometry(),
+            Geometry(19, 6, 3),
+            Geometry(70, qp_bank_masks=[9, 2, 32]),
+            Geometry(qp_banks=6, cq_banks=2),
+            Geometry(40, 9, qp_banks=3, cq_banks=3),
+        ]
     ),
     weight=st.sampled_from(["events", "time"]),
 )
@@ -32,11 +39,14 @@ def _in_several_batches():
 @CASES
 def test_balance_and_its_floor_are_as_defined(events, strategy, geometry, weight):
     assume(any(event.time is not None for event in events))
+    assume(strategy != "hns-limit-bank" or geometry.qp_banks == 8)
+    k = geometry.qp_banks // geometry.cq_banks
     (result,) = compare({"w": events}, [strategy], geometry, weight=weight, history=True)
     found = oracle.samples(events, strategy, geometry, weight)
     assert result.history == tuple((played, loads) for played, _, loads, _ in found)
     assert result.imbalance == oracle.over_even_share(found, lambda _, loads: max(loads))
-    assert result.affinity_floor == oracle.over_even_share(found, oracle.floor)
+    assert result.affinity_floor == oracle.over_even_share(found, partial(oracle.floor, k=k))
+    assert result.peak_bank_load == max((max(loads) for _, _, loads, _ in found), default=0)
     if result.send_affinity == 1 and result.imbalance:
         assert result.affinity_floor <= result.imbalance
 
@@ -44,6 +54,7 @@ def test_balance_and_its_floor_are_as_defined(events, strategy, geometry, weight
 @CASES
 def test_shares_are_as_defined(events, strategy, geometry, weight):
     assume(any(event.time is not None for event in events))
+    assume(strategy != "hns-limit-bank" or geometry.qp_banks == 8)
     found = oracle.samples(events, strategy, geometry, weight)
     contexts, cqs = Counter(), Counter()
     for _, qps, loads, each in found:

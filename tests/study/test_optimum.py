@@ -72,10 +72,18 @@ def test_it_keeps_full_affinity_and_repeats(geometry, events):
 
 
 def test_what_it_cannot_do_is_refused(monkeypatch):
-    with pytest.raises(ValueError, match="optimum needs 8 QP banks"):
-        compare(["nvme"], ["optimum"], Geometry(qp_banks=4))
+    with pytest.raises(ValueError, match="optimum needs a number of QP banks"):
+        compare(["nvme"], ["optimum"], Geometry(qp_banks=6))
     with pytest.raises(ValueError, match="it has no options"):
         compare(["nvme"], ["optimum:tries=3"])
     monkeypatch.setattr(_optimum, "MAX_OPTIMUM_EVENTS", 307)
     with pytest.raises(ValueError, match=r"nvme is too long for optimum.*307 events"):
         compare(["nvme"], ["optimum"])
+
+
+@pytest.mark.parametrize(("qp_banks", "cq_banks"), [(16, 8), (12, 3), (4, 4), (4, 1)])
+def test_at_any_ratio_it_lies_between_the_floor_and_the_driver(qp_banks, cq_banks):
+    geometry = Geometry(qp_banks=qp_banks, cq_banks=cq_banks)
+    best, driver = compare(["storage"], ["optimum", "hns-context"], geometry)
+    assert best.affinity_floor <= best.imbalance <= driver.imbalance
+    assert (best.affinity, best.imbalance < driver.imbalance) == (1, cq_banks > 1)

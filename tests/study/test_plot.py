@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from bankalloc import BankAllocWarning
 from bankalloc.sim import Geometry
-from bankalloc.study import compare, plot
-from bankalloc.study._figures import draw
+from bankalloc.study import compare, plot, summarize
+from bankalloc.study._figures import draw, draw_sweep
 from tests.study.test_compare import WORKED
 
 
@@ -90,3 +90,34 @@ def test_with_seeds_a_point_is_the_mean_and_other_banks_still_plot():
     results = compare(["grow:clients=3"], ["cyclic"], Geometry(qp_banks=5), seeds=2, history=True)
     (line,) = draw(results).axes[1].lines
     assert list(line.get_ydata()) == pytest.approx([sum(r.imbalance for r in results) / 2])
+
+
+def test_a_sweep_has_curves_with_intervals_and_a_row_for_each_other_setting(tmp_path):
+    devices = [Geometry(qp_banks=16, cq_banks=8), Geometry()]
+    results = compare(["grow:clients=9"], ["ida", "adaptive"], devices, time_wait=[0, 5], seeds=3)
+    panels = draw_sweep(results).axes
+    assert [panel.get_title("left") for panel in panels[::3]] == [
+        f"grow:clients=9 (synthetic), wait (events): {wait}" for wait in (0, 5)
+    ]
+    for above, below, metric in zip(
+        panels, panels[3:], ["imbalance", "peak_bank_load", "affinity"], strict=False
+    ):
+        assert above.get_xlabel() == "QP banks / CQ banks"
+        assert [tick.get_text() for tick in above.get_xticklabels()] == ["8 / 4", "16 / 8"]
+        assert above.get_ylim() == below.get_ylim()
+        wide, hns = summarize(results, metric)[1::4]
+        assert above.lines[-1].get_xydata().tolist() == [[0, hns.mean], [1, wide.mean]]
+        assert above.collections[-1].get_segments()[0].tolist() == [[1, wide.low], [1, wide.high]]
+    plot(results, tmp_path / "a.svg")  # It needs no history.
+    assert "floor at full affinity" in (tmp_path / "a.svg").read_text()
+
+
+def test_workloads_on_different_waits_each_say_theirs():
+    results = [
+        r
+        for n, w in enumerate(["nvme", "mpi"])
+        for r in compare(w, "ida", time_wait=9 - n, history=True)
+    ]
+    figure = draw(results)
+    assert figure.axes[0].get_title("left") == "nvme (recorded), wait (events): 9"
+    assert "time-wait" not in figure.get_suptitle()

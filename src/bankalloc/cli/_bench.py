@@ -1,7 +1,6 @@
 """`bankalloc bench`."""
 
 import json
-import re
 from dataclasses import asdict, astuple
 from typing import Annotated, Any
 
@@ -47,10 +46,8 @@ def bench(
     """Banking against a plain IDA: time, memory, balance and reuse."""
     if plot:
         check_target(plot)
-    fills = DEFAULT_LIVE if live is None else _split("--live", live)
-    if not re.fullmatch(r" *[0-9]+ *(, *[0-9]+ *)*", time_wait):
-        raise ValueError(f"--time-wait must be whole numbers such as 0,1000, not {time_wait!r}")
-    waits = list(map(int, _split("--time-wait", time_wait)))
+    fills = DEFAULT_LIVE if live is None else opt.numbers("live", live, str)
+    waits = opt.numbers("time_wait", time_wait, int)
     with progress(unit="pairs") as update:
         given: Any = {"size": size, "num_banks": banks, "live": fills, "time_wait": waits}
         results = study.bench(opt.factories(allocator), seed=seed, _progress=update, **given)
@@ -64,18 +61,11 @@ def bench(
         else:
             heading = f"{size:,} IDs in {banks:,} {plural('bank', banks)}, on the {ENGINE} engine."
             notes = [*_NOTES, _NO_WAIT_NOTE]
-            table = Table(heading, _COLUMNS, list(map(_row, results)), notes, ("allocator",))
+            table = Table(heading, _COLUMNS, list(map(_row, results)), notes, ["allocator"])
             print_tables([table], format)
     finally:  # Neither is lost if the other fails.
         if plot:
             study.plot(results, plot)
-
-
-def _split(flag: str, text: str) -> list[str]:
-    parts = text.split(",")
-    if any(re.fullmatch("0[0-9]{2}", part) for part in parts):  # As in 4,096 or 1,000.
-        raise ValueError(f"in {flag} {text}, commas separate the values: write 4096, not 4,096")
-    return parts
 
 
 def _row(result: BenchResult) -> Row:
@@ -89,4 +79,4 @@ def _row(result: BenchResult) -> Row:
         f"none in {result.pairs}" if distance is None else distance,
         result.failures,
     ]
-    return Row(result.allocator, None, list(map(str, cells)))
+    return Row([result.allocator], list(map(str, cells)))

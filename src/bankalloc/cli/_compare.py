@@ -1,7 +1,7 @@
 """`bankalloc compare`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated
 
 from typer import Argument, Option
@@ -13,13 +13,12 @@ from bankalloc.cli._pool import pool
 from bankalloc.cli._tables import Format, print_tables
 from bankalloc.cli._terminal import print_csv, progress
 from bankalloc.sim import STRATEGIES, Geometry
-from bankalloc.sim._strategies import runnable_on
 from bankalloc.sim._strategies._factory import FactoryStrategyClass
 from bankalloc.study._compare import DEFAULT_STRATEGIES, execute, plan
 from bankalloc.study._metrics import COLUMNS
 from bankalloc.study._plots import check_target
-from bankalloc.study._settings import Settings
-from bankalloc.study._summary import check_baseline
+from bankalloc.study._settings import combinations
+from bankalloc.study._summary import GEOMETRY_FIELDS, check_baseline, conditions_of
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
 
@@ -49,7 +48,9 @@ def compare(
     ] = None,
     allocator: opt.Allocators = None,
     weight: opt.Weight = "events",
-    time_wait: opt.TimeWait = 0,
+    time_wait: Annotated[
+        str, Option(metavar="T,...", help=f"{opt.WAIT_HELP}; commas sweep.")
+    ] = "0",
     seed: opt.Seed = 0,
     seeds: Annotated[
         int | None,
@@ -65,15 +66,21 @@ def compare(
     format: Annotated[Format, Option(help="json and csv have every metric.")] = "table",
     plot: opt.Plot = None,
     device: opt.DeviceName = None,
-    geometry: Geometry,
+    geometries: list[Geometry],
 ) -> None:
     """Compare strategies: balance, reuse, affinity and failures."""
     if plot:
         check_target(plot)
-    settings = Settings(geometry, seed, weight, time_wait, time, history=plot is not None)
+    waits = opt.numbers("time_wait", time_wait, float)
+    sweep = combinations(geometries, waits, seed=seed, weight=weight, time=time)
+    if plot and len(sweep) == 1:  # The figure of a sweep does not show the loads over time.
+        sweep = [replace(sweep[0], history=True)]
     workloads = _workloads(traces or [], workload or [], device) or None
-    runs = plan(workloads, _strategies(strategy or [], allocator, geometry), settings, seeds or 1)
-    check_baseline(baseline, runs[0].strategies)
+    strategies = _strategies(strategy or [], allocator)
+    optional = [each for each in STRATEGIES if each in strategies and each not in (strategy or [])]
+    runs = plan(workloads, strategies, sweep, seeds or 1, optional)
+    for run in runs:
+        check_baseline(baseline, run.strategies)
     total = sum(len(run.strategies) for run in runs)
     with pool(min(jobs, total)) as executor, progress() as update:
         results = execute(
@@ -95,11 +102,11 @@ def _workloads(traces: list[str], names: list[str], device: str | None) -> list[
     return [*given, *names]
 
 
-def _strategies(specs: list[str], allocators: list[str] | None, geometry: Geometry) -> list[object]:
+def _strategies(specs: list[str], allocators: list[str] | None) -> list[object]:
     opt.find_modules_here(specs)
-    chosen: list[object] = [] if specs else [*runnable_on(DEFAULT_STRATEGIES, geometry)]
-    for spec in specs:
-        chosen += runnable_on(STRATEGIES, geometry) if spec == "all" else [spec]
+    chosen: list[object] = []
+    for spec in specs or DEFAULT_STRATEGIES:
+        chosen += STRATEGIES if spec == "all" else [spec]
     factories = opt.factories(allocators)
     return chosen + [FactoryStrategyClass(factory, spec) for spec, factory in factories.items()]
 
@@ -109,7 +116,9 @@ def _print(
 ) -> None:
     keys = [key for key in COLUMNS if time or key != "ns_per_event"]
     if format == "csv":
-        print_csv(keys, ([getattr(result, key) for key in keys] for result in results))
+        keys = [key for key in keys if key != "geometry"] + GEOMETRY_FIELDS
+        rows = (vars(result) | conditions_of(result).settings() for result in results)
+        print_csv(keys, ([row[key] for key in keys] for row in rows))
     elif format == "json":
         keys = [key for key in keys if key not in ("source", "weight")]
         document = {
@@ -117,11 +126,11 @@ def _print(
             "results": [{key: getattr(result, key) for key in keys} for result in results],
             "sources": {result.workload: result.source for result in results},
             "weight": results[0].weight,
-            "time_wait": results[0].time_wait,
+            "time_wait": results[0].time_wait if len({r.time_wait for r in results}) == 1 else None,
         }
         if summary:
             document["baseline"] = baseline
-            document["summary"] = [asdict(s) for s in study.summarize(results, baseline=baseline)]
-        print(json.dumps(document, indent=2))
+            document["summary"] = study.summarize(results, baseline=baseline)
+        print(json.dumps(document, indent=2, default=asdict))
     else:
         print_tables(tables(results, summary, baseline), format)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from bankalloc.cli._tables import Row, Table
 from bankalloc.cli._terminal import limit_bank_notes, wait_note
+from bankalloc.sim._geometry import has_hns_banks
 from bankalloc.study import Result, Summary, summarize
+from bankalloc.study._summary import Conditions, conditions_of, differences
 
 _MAX_ZERO_ROWS = 4
 
@@ -21,6 +23,7 @@ class _Topic(NamedTuple):
 _BALANCE = _Topic(
     "imbalance", ".2f", "Balance: busiest bank's load over an even share.", "1.00 is best."
 )
+_PEAK = _Topic("peak_bank_load", ".0f", "Peak: most QPs in one bank at once.", "Lower is better.")
 _REUSE = _Topic(
     "min_reuse_distance",
     ".0f",
@@ -48,12 +51,13 @@ _TIME_NOTE = (
 
 
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
-    reuse = [_REUSE, _REUSE_TIME] if results[0].time_wait else [_REUSE]
-    topics = [_BALANCE, *reuse, _AFFINITY, _FAILURES]
-    if any(result.probes_per_alloc not in (1, None) for result in results):
-        topics.append(_PROBES)
-    for topic in [*topics, _TIME]:
-        if all(getattr(result, topic.metric) is None for result in results):
+    applies = {
+        _PEAK: len({result.geometry for result in results}) > 1,
+        _REUSE_TIME: any(result.time_wait for result in results),
+        _PROBES: any(result.probes_per_alloc not in (1, None) for result in results),
+    }
+    for topic in (_BALANCE, _PEAK, _REUSE, _REUSE_TIME, _AFFINITY, _FAILURES, _PROBES, _TIME):
+        if not applies.get(topic, True) or all(getattr(r, topic.metric) is None for r in results):
             continue
         if topic in (_REUSE, _REUSE_TIME):
             table = _table_of_least(results, topic)
@@ -69,22 +73,21 @@ def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iter
         yield table
 
 
-def _table(results: list[Result], heading: str, cells: dict[tuple[str, str], str]) -> Table:
-    """`cells` goes by workload and strategy."""
+def _table(results: list[Result], heading: str, cells: dict[tuple[Conditions, str], str]) -> Table:
     sources = {result.workload: result.source for result in results}
-    columns = list(dict.fromkeys(result.strategy for result in results))
-    rows = [
-        Row(w, source, [cells.get((w, s), "-") for s in columns]) for w, source in sources.items()
-    ]
-    return Table(heading.strip(), columns, rows, [])
+    columns, rows = list(dict.fromkeys(result.strategy for result in results)), []
+    for each, settings in differences(results).items():
+        labels = [each.workload, sources[each.workload], *map(str, settings.values())]
+        rows.append(Row(labels, [cells.get((each, strategy), "-") for strategy in columns]))
+    return Table(heading.strip(), columns, rows, [], ["workload", "source", *settings])
 
 
 def _table_of_least(results: list[Result], topic: _Topic) -> Table:
     """One early reuse is a risk, so a mean over the seeds, or a difference, would hide it."""
-    least: dict[tuple[str, str], float] = {}
+    least: dict[tuple[Conditions, str], float] = {}
     for result in results:
         if (each := getattr(result, topic.metric)) is not None:
-            key = result.workload, result.strategy
+            key = conditions_of(result), result.strategy
             least[key] = min(each, least.get(key, each))
     cells = {key: format(each, topic.format) for key, each in least.items()}
     table = _table(results, f"{topic.heading} {topic.ideal}", cells)
@@ -96,12 +99,12 @@ def _table_of_least(results: list[Result], topic: _Topic) -> Table:
 def _table_of_means(results: list[Result], topic: _Topic, baseline: str | None) -> Table:
     """Against a baseline, its own column shows its values, to give the differences a scale."""
     plain = summarize(results, topic.metric)
-    differences = plain if baseline is None else summarize(results, topic.metric, baseline=baseline)
+    relative = plain if baseline is None else summarize(results, topic.metric, baseline=baseline)
     cells = {}
-    for summary, difference in zip(plain, differences, strict=True):
+    for summary, difference in zip(plain, relative, strict=True):
         signed = baseline not in (None, summary.strategy)
         shown = difference if signed else summary
-        cells[summary.workload, summary.strategy] = _cell(shown, topic, signed)
+        cells[conditions_of(summary), summary.strategy] = _cell(shown, topic, signed)
     ending = topic.ideal if baseline is None else "Signed: difference."
     return _table(results, f"{topic.heading} {ending}", cells)
 
@@ -110,6 +113,8 @@ def _cell(summary: Summary, topic: _Topic, signed: bool) -> str:
     if summary.mean is None:
         return "-"
     digits = ".3f" if signed and topic is _BALANCE else topic.format  # Gains can be small.
+    if topic is _PEAK and summary.runs > 1:
+        digits = ".1f"
     if topic is _FAILURES and 0 < abs(summary.mean) < 1:  # A failure must not round to 0.
         digits = f".{ceil(-log10(abs(summary.mean)))}f"
     text = format(summary.mean, ("+z" if signed else "") + digits)
@@ -124,21 +129,24 @@ def _seeds(results: list[Result]) -> int:
 
 def _add_floor(table: Table, results: list[Result]) -> None:
     """Refusals change a run's floor, so the column has the lowest."""
-    floors: dict[str, float] = {}
+    floors: dict[Conditions, list[float]] = {conditions_of(result): [] for result in results}
     for summary in summarize(results, "affinity_floor"):
-        if summary.mean is not None:
-            floors[summary.workload] = min(summary.mean, floors.get(summary.workload, summary.mean))
-    if floors:
+        floors[conditions_of(summary)] += [] if summary.mean is None else [summary.mean]
+    if any(floors.values()):
         table.columns.append("floor")
-        for row in table.rows:
-            row.cells.append(f"{floors[row.label]:.2f}" if row.label in floors else "-")
+        for row, found in zip(table.rows, floors.values(), strict=True):
+            row.cells.append(f"{min(found):.2f}" if found else "-")
         table.notes.append("floor: no policy that keeps every QP beside its send CQ can do better.")
+    if any(floors[each] and each.geometry and not has_hns_banks(each.geometry) for each in floors):
+        table.notes.append("Affinity on other banks than hns's 8 and 4 matches no known hardware.")
 
 
 def _method(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[str]:
     if results[0].weight == "time":
         yield "Balance is weighted by time."
-    if results[0].time_wait:
+    if len({result.time_wait for result in results}) > 1:
+        yield "wait: for how long a destroyed QP's number is kept back."
+    elif results[0].time_wait:
         yield wait_note(results[0].time_wait, results[0].weight)
     if baseline is not None:
         yield f"A signed figure is the strategy's minus that of {baseline}, on the same seed."
@@ -159,4 +167,5 @@ def _fold_zeros(table: Table) -> None:
     if len(zeros) > _MAX_ZERO_ROWS:
         table.rows[:] = [row for row in table.rows if row not in zeros]
         label = f"the other {len(zeros)}" if table.rows else f"all {len(zeros)}"
-        table.rows.append(Row(label, "", ["0"] * len(table.columns)))
+        blanks = [""] * (len(table.label_headings) - 1)
+        table.rows.append(Row([label, *blanks], ["0"] * len(table.columns)))

@@ -3,8 +3,11 @@
 import functools
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable
+from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +19,6 @@ from bankalloc.sim._strategies._factory import Factory
 from bankalloc.study import WORKLOADS, _settings
 from bankalloc.study._workloads import Workload, is_built_in, trace_file
 
-_DEFAULT = Geometry()
 STRATEGY_HELP = (
     f"{', '.join(STRATEGIES)}, optimum, or your class as module:Name; options follow as :key=value"
 )
@@ -28,13 +30,8 @@ Seed = Annotated[int, Option(metavar="N", help="Seed of a synthetic workload.")]
 Weight = Annotated[
     _settings.Weight, Option(help="Count each sample once, or for as long as it lasts.")
 ]
-TimeWait = Annotated[
-    float,
-    Option(
-        metavar="T",
-        help="Let a destroyed QP's number wait for T events, or T seconds with --weight time.",
-    ),
-]
+WAIT_HELP = "Let a destroyed QP's number wait for T events, or T seconds with --weight time"
+TimeWait = Annotated[float, Option(metavar="T", help=f"{WAIT_HELP}.")]
 Allocators = Annotated[
     list[str] | None,
     Option(
@@ -50,50 +47,69 @@ DeviceName = Annotated[
 ]
 
 
-def _count(name: str, help: str) -> tuple[str, Any]:
-    text = f"{help}  [default: {getattr(_DEFAULT, name)}]"
-    return name, Annotated[int | None, Option(metavar="N", help=text)]
+def _flag(name: str, kind: Any, metavar: str, help: str) -> dict[str, Any]:
+    default = getattr(Geometry(), name)
+    text = help if default is None else f"{help}  [default: {default}]"
+    return {name: Annotated[kind | None, Option(metavar=metavar, help=text)]}
 
 
-def _masks(name: str, kind: str) -> tuple[str, Any]:
-    text = f"A mask for each bit of a {kind}'s bank, such as 0x8,0x10,0x20."
-    return name, Annotated[str | None, Option(metavar="M,...", help=text)]
-
-
-_GEOMETRY = dict(
-    [
-        _count("num_qps", "QPNs on the device."),
-        _count("num_cqs", "CQNs on the device."),
-        _count("reserved_qps", "QPNs that are never handed out."),
-        _count("reserved_cqs", "CQNs that are never handed out."),
-        _count("qp_banks", "Banks that QPNs fall in."),
-        _count("cq_banks", "Banks that CQNs fall in."),
-        _masks("qp_bank_masks", "QPN"),
-        _masks("cq_bank_masks", "CQN"),
-    ]
-)
+_MASKS = "A mask for each bit of a {}'s bank, such as 0x8,0x10,0x20."
+_GEOMETRY = {
+    **_flag("num_qps", int, "N", "QPNs on the device."),
+    **_flag("num_cqs", int, "N", "CQNs on the device."),
+    **_flag("reserved_qps", int, "N", "QPNs that are never handed out."),
+    **_flag("reserved_cqs", int, "N", "CQNs that are never handed out."),
+    **_flag("qp_banks", int, "N", "Banks that QPNs fall in."),
+    **_flag("cq_banks", int, "N", "Banks that CQNs fall in."),
+    **_flag("qp_bank_masks", str, "M,...", _MASKS.format("QPN")),
+    **_flag("cq_bank_masks", str, "M,...", _MASKS.format("CQN")),
+}
+_BANK_LISTS = {
+    **_flag("qp_banks", str, "N,...", "Banks that QPNs fall in; commas sweep."),
+    **_flag("cq_banks", str, "N,...", "Banks that CQNs fall in; commas sweep."),
+}
 QpBanks = Annotated[int | None, _GEOMETRY["qp_banks"].__metadata__[0]]
 QpBankMasks = Annotated[str | None, _GEOMETRY["qp_bank_masks"].__metadata__[0]]
 
 
 def with_geometry(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the geometry's flags, in place of its argument `geometry`."""
+    """Give a command the geometry's flags, in place of its argument `geometry`.
+
+    If that argument is `geometries`, the two counts of banks may be lists.
+    """
+    own = dict(inspect.signature(command).parameters)
+    sweeps = own.pop("geometry", None) is None and own.pop("geometries")
+    flags = _GEOMETRY | _BANK_LISTS if sweeps else _GEOMETRY
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        given = {name: each for name in _GEOMETRY if (each := arguments.pop(name)) is not None}
+        given = {name: each for name in flags if (each := arguments.pop(name)) is not None}
         for name in given.keys() & {"qp_bank_masks", "cq_bank_masks"}:
             given[name] = parse_masks(given[name])
-        command(geometry=Geometry(**given), **arguments)
+        if not sweeps:
+            return command(geometry=Geometry(**given), **arguments)
+        lists = {n: numbers(n, given[n], int) if n in _BANK_LISTS else [given[n]] for n in given}
+        _specs.check_runs(prod(map(len, lists.values())))
+        chosen = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+        return command(geometries=[Geometry(**each) for each in chosen], **arguments)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "geometry"]
     keyword = inspect.Parameter.KEYWORD_ONLY
-    flags = [
-        inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in _GEOMETRY.items()
-    ]
-    wrapper.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {p.name: p.annotation for p in own + flags}
+    own |= {n: inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in flags.items()}
+    wrapper.__signature__ = inspect.Signature([*own.values()])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {name: each.annotation for name, each in own.items()}
     return wrapper
+
+
+def numbers(name: str, text: str, kind: Callable[[str], Any]) -> list[Any]:
+    """The values of a flag that takes several, with commas."""
+    flag = f"--{name.replace('_', '-')}"
+    if re.search(",0[0-9]{2}(?![0-9])", text):  # As in 4,096 or 1,000.
+        raise ValueError(f"in {flag} {text}, commas separate the values: write 4096, not 4,096")
+    try:
+        return [kind(part) for part in text.split(",")]
+    except ValueError:
+        what = "whole numbers" if kind is int else "numbers"
+        raise ValueError(f"{flag} must be {what} with commas between, not {text!r}") from None
 
 
 def parse_masks(text: str) -> list[int]:

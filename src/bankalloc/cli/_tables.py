@@ -23,8 +23,7 @@ _AUTOLINK = re.compile(r"@\w|[#!][0-9]|(?i:gh-[0-9]|www\.)|:[a-z0-9_+-]+:|://")
 
 
 class Row(NamedTuple):
-    label: str
-    source: str | None  # Of a workload. A table has it in every row or in none.
+    labels: list[str]  # Its name and, for a workload, its source and the settings that vary.
     cells: list[str]
 
 
@@ -33,7 +32,7 @@ class Table(NamedTuple):
     columns: list[str]
     rows: list[Row]
     notes: list[str]
-    label_headings: tuple[str, ...] = ("workload", "source")  # Only Markdown shows them.
+    label_headings: list[str]  # A terminal shows only those of the settings.
 
 
 def print_tables(tables: Iterable[Table], format: Format) -> None:
@@ -49,9 +48,9 @@ def _text_lines(table: Table) -> Iterator[str]:
 
 def _markdown_lines(table: Table) -> Iterator[str]:
     """The cells are padded, so that the source reads as a table in a plain mail too."""
-    left = len(table.label_headings)  # How many columns are aligned to the left.
+    left = min(len(table.label_headings), 2)  # How many columns are aligned to the left.
     rows = [[*table.label_headings, *table.columns]]
-    rows += [[row.label, row.source or ""][:left] + row.cells for row in table.rows]
+    rows += [row.labels + row.cells for row in table.rows]
     rows = [[_escaped(cell) for cell in row] for row in rows]
     widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, [("-" if n < left else ":").rjust(w, "-") for n, w in enumerate(widths)])
@@ -64,19 +63,21 @@ def _markdown_lines(table: Table) -> Iterator[str]:
 
 
 def _text_table(table: Table) -> Iterator[str]:
-    labels = shortened([row.label for row in table.rows], 34, cell_len)
-    width = max(map(cell_len, labels.values()))
+    names = shortened([row.labels[0] for row in table.rows], 34, cell_len)
+    labels = [["", "", *table.label_headings[2:]][: len(table.label_headings)]]
+    labels += [[names[row.labels[0]], *row.labels[1:]] for row in table.rows]
+    sizes = [max(map(cell_len, column)) for column in zip(*labels, strict=True)]
+    sizes = [len("synthetic") if n == 1 else size for n, size in enumerate(sizes)]
     row_headings = [
-        pad(labels[row.label], width) + ("" if row.source is None else f"  {row.source:<9}")
-        for row in table.rows
+        "  ".join(pad(label, sizes[n], right=n >= 2) for n, label in enumerate(row))
+        for row in labels
     ]
-    row_headings.insert(0, " " * cell_len(row_headings[0]))
 
     headings = shortened(table.columns, 32, cell_len)
     cells = zip(table.columns, *(row.cells for row in table.rows), strict=True)
     columns = [[headings[name], *_aligned(rest)] for name, *rest in cells]
     widths = [max(4, *map(cell_len, column)) for column in columns]
-    spare = WIDTH - len(row_headings[0]) - sum(widths)
+    spare = WIDTH - cell_len(row_headings[0]) - sum(widths)
     gap = 1 if len(widths) <= spare < 2 * len(widths) else 2  # Close up, if that makes it fit.
 
     lines = row_headings

@@ -1,4 +1,4 @@
-"""The size and banks of a device's two number spaces, and how hns pairs those banks."""
+"""The size and banks of a device's two number spaces, and which banks share a cache."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,11 +8,6 @@ from bankalloc._core.layout import Layout, layout_for
 from bankalloc._stored import pickled_by_name
 
 MAX_COUNT = 2**24  # A QPN has 24 bits on the wire.
-
-# On hns, each CQ bank shares its cache with two QP banks. A QP has affinity if it is in one of
-# the two that belong to its CQ's bank.
-QP_BANKS_BESIDE = ((0, 1), (2, 3), (4, 5), (6, 7))  # By CQ bank.
-CQ_BANK_BESIDE = tuple(cq for cq, pair in enumerate(QP_BANKS_BESIDE) for _ in pair)  # By QP bank.
 
 
 @pickled_by_name("sim")
@@ -59,17 +54,24 @@ def cq_layout(geometry: Geometry) -> Layout:
     return layout_for(geometry.cq_banks, geometry.cq_bank_masks)
 
 
-def has_bank_pairs(geometry: Geometry) -> bool:
-    """Whether each CQ bank has its pair of QP banks, as on hns."""
-    return (geometry.qp_banks, geometry.cq_banks) == (len(CQ_BANK_BESIDE), len(QP_BANKS_BESIDE))
+def has_affinity(geometry: Geometry) -> bool:
+    """Whether each CQ bank can share its cache with the same number of QP banks."""
+    return geometry.qp_banks % geometry.cq_banks == 0
 
 
-def require_bank_pairs(geometry: Geometry, strategy: str) -> None:
-    if not has_bank_pairs(geometry):
+def qp_banks_beside(geometry: Geometry, strategy: str) -> tuple[tuple[int, ...], ...]:
+    """For each CQ bank, the QP banks that share its cache: on hns, two. A QP there has affinity."""
+    if not has_affinity(geometry):
         raise ValueError(
-            f"{strategy} needs 8 QP banks and 4 CQ banks,"
+            f"{strategy} needs a number of QP banks that is a multiple of the number of CQ banks,"
             f" not {geometry.qp_banks} and {geometry.cq_banks}"
         )
+    k = geometry.qp_banks // geometry.cq_banks
+    return tuple(tuple(range(first, first + k)) for first in range(0, geometry.qp_banks, k))
+
+
+def has_hns_banks(geometry: Geometry) -> bool:
+    return (geometry.qp_banks, geometry.cq_banks) == (QP_BANKS, CQ_BANKS)
 
 
 def geometry_or_default(geometry: Geometry | None) -> Geometry:

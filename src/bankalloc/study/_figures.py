@@ -10,10 +10,8 @@ A benchmark has four panels, each with a bar for every allocator at every fill a
 
 from dataclasses import replace
 from itertools import cycle
-from math import ceil, nan
-from operator import attrgetter
+from math import ceil
 from statistics import fmean
-from textwrap import fill
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -30,7 +28,7 @@ from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 from bankalloc.study._settings import wait_text
-from bankalloc.study._summary import Summary, conditions_of, differences, summarize
+from bankalloc.study._summary import Conditions, conditions_of, differences, summarize
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _GAP = 0.16  # Between strips, as a part of the room that each has.
@@ -43,9 +41,9 @@ _NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where 
 
 _MAX_TICKS = 8
 _SWEEP_PANELS = {
-    "imbalance": "imbalance (1.00 is best)",
-    "peak_bank_load": "most QPs in one bank (lower is better)",
-    "affinity": "affinity (higher is better)",
+    "imbalance": "imbalance: busiest bank over\nan even share (1.00 is best)",
+    "peak_bank_load": "peak: most QPs in one bank\n(lower is better)",
+    "affinity": "affinity: QPs in a bank beside\ntheir CQs' (higher is better)",
 }
 
 # For each metric of a benchmark: the panel's title, and the decimals on its bars.
@@ -105,81 +103,70 @@ def draw(results: list[Result]) -> Figure:
 
 
 def draw_sweep(results: list[Result]) -> Figure:
-    unlike = differences(results)
-    # The first setting that varies is on the x axis, with any that vary together with it.
-    first, *others = next(iter(unlike.values()))
-    steps = len({row[first] for row in unlike.values()})
-    on_axis = [first]
-    on_axis += [
-        n for n in others if len({(row[first], row[n]) for row in unlike.values()}) == steps
-    ]
-    ticks = {row[first]: " / ".join(_text(row[n]) for n in on_axis) for row in unlike.values()}
-    order = sorted(ticks) if None not in ticks else list(ticks)
-    rows = {
-        each: (each.workload, _listed({n: row[n] for n in row if n not in on_axis}))
-        for each, row in unlike.items()
-    }
-    places = {each: order.index(row[first]) for each, row in unlike.items()}
-    strategies = shortened(dict.fromkeys(result.strategy for result in results), 30)
-    styles = {name: _style(n, curve=True) for n, name in enumerate(strategies)}
-    unit = "seconds" if results[0].weight == "time" else "events"
-    x_label = " / ".join(f"time-wait, in {unit}" if n == "wait" else n for n in on_axis)
+    on_axis, ticks, places = _x_axis(unlike := differences(results))
+    rows: dict[tuple[str, str], list[Result]] = {}  # By workload and the other settings.
+    for result in results:
+        others = {n: each for n, each in unlike[conditions_of(result)].items() if n not in on_axis}
+        rows.setdefault((result.workload, _listed(others)), []).append(result)
+    names = shortened(dict.fromkeys(result.strategy for result in results), 30)
+    titles = shortened(dict.fromkeys(result.workload for result in results), 70)
+    styles = {name: _style(n, curve=True) for n, name in enumerate(names)}
 
-    titles = sorted(
-        dict.fromkeys(rows.values()), key=lambda row: [w for w, _ in rows.values()].index(row[0])
-    )
-    figure = Figure(figsize=(10, 2.4 * len(titles) + 1), layout="constrained")
-    grid = dict(zip(titles, figure.subplots(len(titles), 3, squeeze=False), strict=True))
-    for column, metric in [*enumerate(_SWEEP_PANELS), (0, "affinity_floor")]:
-        curves: dict[tuple[tuple[str, str], str], dict[int, Summary]] = {}
-        for each in summarize(results, metric):
-            key = rows[conditions_of(each)], "" if metric == "affinity_floor" else each.strategy
-            points, x = curves.setdefault(key, {}), places[conditions_of(each)]
-            if each.mean is not None:  # Refusals change a run's floor, so this keeps the lowest.
-                points[x] = min(points.get(x, each), each, key=attrgetter("mean"))
-        for (row, strategy), points in curves.items():
-            _draw_curve(grid[row][column], points, styles.get(strategy, _FLOOR))
-    for (workload, settings), panels in grid.items():
-        title = fill(printable(workload) + settings, 120)
-        panels[0].set_title(title, loc="left", fontweight="bold").set_in_layout(True)
-        leaders = next(grid[row] for row in grid if row[0] == workload)
-        for panel, leader, label in zip(panels, leaders, _SWEEP_PANELS.values(), strict=True):
-            panel.sharey(leader)
-            shown = range(0, len(order), ceil(len(order) / _MAX_TICKS))
-            panel.set_xticks(shown, [ticks[order[n]] for n in shown])
-            panel.set(
-                xlabel=x_label, ylabel=label.replace(" (", "\n("), xlim=(-0.3, len(order) - 0.7)
-            )
-        panels[2].set_ylim(0, 1.06)
-        panels[2].yaxis.set_major_formatter(PercentFormatter(1))
-    for (
-        panels
-    ) in grid.values():  # Last, because a limit ends the scaling of the rows that share it.
-        panels[1].set_ylim(bottom=0)
+    figure = Figure(figsize=(10, 2.4 * len(rows) + 1), layout="constrained")
+    grid = figure.subplots(len(rows), 3, squeeze=False)
+    first_rows: dict[str, Any] = {}  # Each workload's, whose scales its other rows share.
+    for panels, ((workload, listed), row) in zip(grid, rows.items(), strict=True):
+        title = f"{titles[workload]} ({row[0].source}){listed}"
+        panels[0].set_title(title, loc="left", fontweight="bold")
+        _draw_curve(panels[0], summarize(row, "affinity_floor"), places, _FLOOR)
+        for n, (metric, label) in enumerate(_SWEEP_PANELS.items()):
+            panels[n].sharey(first_rows.setdefault(workload, panels)[n])
+            summaries = summarize(row, metric)
+            for name, style in styles.items():
+                _draw_curve(panels[n], [s for s in summaries if s.strategy == name], places, style)
+            panels[n].set_xticks(list(ticks), list(ticks.values()))
+            panels[n].set(xlabel=" / ".join(on_axis), ylabel=label)
+            panels[n].set_xlim(-0.3, max(places.values()) + 0.3)
+    for _, peak, affinity in grid:  # Last, because a limit ends the scaling of rows that share it.
+        peak.set_ylim(bottom=0)
+        affinity.set_ylim(0, 1.06)
+        affinity.yaxis.set_major_formatter(PercentFormatter(1))
     bars = (
-        " Bars are 95% intervals over the seeds."
-        if len({r.seed for r in results} - {None}) > 1
-        else ""
+        " Bars are 95% intervals over the seeds." if any(s.high for s in summarize(results)) else ""
     )
     figure.suptitle(f"Simulated bank loads{_shared_wait(results)}.{bars}")
-    _add_legend(figure, {strategies[name]: styles[name] for name in styles}, results)
+    _add_legend(figure, {names[name]: style for name, style in styles.items()}, results)
     return figure
 
 
-def _draw_curve(panel: Axes, points: dict[int, Any], style: dict[str, Any]) -> None:
-    xs = sorted(points)
-    means = [points[x].mean for x in xs]
-    margins = [nan if points[x].high is None else points[x].high - points[x].mean for x in xs]
-    panel.plot(xs, means, **style)
-    panel.errorbar(xs, means, margins, fmt="none", ecolor=style["color"], elinewidth=1, capsize=3)
+def _x_axis(
+    unlike: dict[Conditions, dict[str, Any]],
+) -> tuple[list[str], dict[int, str], dict[Conditions, int]]:
+    """The first setting that varies and any that vary with it, the ticks, and each run's place."""
+    rows = list(unlike.values())
+    first = next(iter(rows[0]))
+    steps = {row[first]: row for row in rows}
+    names = [n for n in rows[0] if all(row[n] == steps[row[first]][n] for row in rows)]
+    order = list(steps) if None in steps else sorted(steps)
+    shown = range(0, len(order), ceil(len(order) / _MAX_TICKS))
+    ticks = {x: " / ".join(str(steps[order[x]][n]) for n in names) for x in shown}
+    return names, ticks, {each: order.index(row[first]) for each, row in unlike.items()}
 
 
-def _text(setting: object) -> str:
-    return "-" if setting is None else str(setting)
+def _draw_curve(
+    panel: Axes, summaries: list[Any], places: dict[Conditions, int], style: Any
+) -> None:
+    """Of several means at one place, as the strategies' floors are, it draws the lowest."""
+    known = sorted([each for each in summaries if each.mean is not None], key=lambda s: -s.mean)
+    points = dict(sorted({places[conditions_of(each)]: each for each in known}.items()))
+    panel.plot(list(points), [each.mean for each in points.values()], **style)
+    for x, each in points.items():
+        if each.high is not None:
+            panel.vlines(x, each.low, each.high, style["color"], linewidth=1)
 
 
 def _listed(settings: dict[str, Any]) -> str:
-    return "".join(f", {name}: {_text(each)}" for name, each in settings.items())
+    return "".join(f", {name}: {each}" for name, each in settings.items())
 
 
 def _shared_wait(results: list[Result]) -> str:

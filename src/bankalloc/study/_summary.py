@@ -14,7 +14,6 @@ from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
 
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
-_HEADINGS = {"qp_banks": "QP banks", "cq_banks": "CQ banks", "time_wait": "wait"}
 
 
 @pickled_by_name("study")
@@ -61,7 +60,9 @@ def differences(results: Iterable[Result]) -> dict[Conditions, dict[str, Any]]:
     rows = {each: each.settings() for each in dict.fromkeys(map(conditions_of, results))}
     first = next(iter(rows.values()))
     names = [name for name in first if any(row[name] != first[name] for row in rows.values())]
-    return {each: {_HEADINGS.get(n, n): row[n] for n in names} for each, row in rows.items()}
+    unit = "" if "weight" in names else " (s)" if first["weight"] == "time" else " (events)"
+    headings = {"qp_banks": "QP banks", "cq_banks": "CQ banks", "time_wait": f"wait{unit}"}
+    return {each: {headings.get(n, n): row[n] for n in names} for each, row in rows.items()}
 
 
 def summarize(

@@ -1,15 +1,13 @@
 """The built-in strategies by name, and how a name with options or a class becomes an instance."""
 
 import importlib
-import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from bankalloc._errors import BankAllocWarning
 from bankalloc.sim import _specs
-from bankalloc.sim._geometry import Geometry, has_bank_pairs
+from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._strategies._adaptive import Adaptive, Paired
 from bankalloc.sim._strategies._base import Cyclic, SingleIda, Strategy, StrategyClass
 from bankalloc.sim._strategies._hns import Banked, HnsAffinity, HnsContext, HnsLimitBank
@@ -32,11 +30,6 @@ STRATEGIES: Mapping[str, StrategyClass] = MappingProxyType(
     }
 )
 
-_NEED_BANK_PAIRS = [
-    name
-    for name, cls in STRATEGIES.items()
-    if isinstance(cls, type) and issubclass(cls, HnsAffinity)
-]
 _METHODS = [name for name in vars(Strategy) if not name.startswith("_")]
 
 
@@ -48,15 +41,6 @@ def name_of(strategy: str | StrategyClass) -> str:
         return _specs.label(name_of(strategy.func), strategy.keywords)
     built_in = (name for name, cls in STRATEGIES.items() if cls is strategy)
     return next(built_in, getattr(strategy, "__name__", type(strategy).__name__))
-
-
-def runnable_on(names: Collection[str], geometry: Geometry) -> list[str]:
-    """The built-in strategies that can run on a geometry, with a warning about the others."""
-    unfit = [] if has_bank_pairs(geometry) else [n for n in names if n in _NEED_BANK_PAIRS]
-    if unfit:
-        message = f"left out {', '.join(unfit)}: they need 8 and 4 banks"
-        warnings.warn(message, BankAllocWarning, stacklevel=4)
-    return [name for name in names if name not in unfit]
 
 
 def build(strategy: str | StrategyClass, geometry: Geometry) -> Strategy:

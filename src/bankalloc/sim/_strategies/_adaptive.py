@@ -13,7 +13,7 @@ from numbers import Real
 from typing import Any
 
 from bankalloc import BankAllocator, NoSpaceError
-from bankalloc.sim._geometry import CQ_BANK_BESIDE, QP_BANKS_BESIDE, Geometry
+from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import Context, QpRequest
 from bankalloc.sim._strategies._hns import HnsAffinity
 
@@ -30,8 +30,8 @@ class Paired(HnsAffinity):
         if ctx is not None and ctx in self._bank_of:
             return (self._bank_of[ctx],)
         qps, cqs = self.qpns.loads, self.cqns.loads
-        pair_loads = [qps[first] + qps[second] for first, second in QP_BANKS_BESIDE]
-        return (_least(self._pinned, pair_loads, cqs),)
+        beside = [sum(qps[banks[0] : banks[-1] + 1]) for banks in self._banks_beside]
+        return (_least(self._pinned, beside, cqs),)
 
     def alloc_qpn(self, request: QpRequest) -> int:
         return _alloc_or_spill(self.qpns, self.qp_banks(request))
@@ -102,13 +102,13 @@ class Adaptive(HnsAffinity):
         return (_least(self._demand, self.cqns.loads),)
 
     def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
-        pair = super().qp_banks(request)
-        if pair is None or self._slack is None:
-            return pair
-        own = min(pair, key=lambda bank: self._live[bank] + self._reserved[bank])
+        banks = super().qp_banks(request)
+        if banks is None or self._slack is None:
+            return banks
+        own = min(banks, key=lambda bank: self._live[bank] + self._reserved[bank])
         numerator, denominator = self._slack
         limit = numerator * (len(self._qps) + 1)  # Times the denominator and the banks.
-        return pair if self._live[own] * denominator * len(self._live) < limit else None
+        return banks if self._live[own] * denominator * len(self._live) < limit else None
 
     def alloc_cqn(self, ctx: Owner) -> int:
         cqn = _alloc_or_spill(self.cqns, self.cq_banks(ctx))
@@ -155,7 +155,8 @@ class Adaptive(HnsAffinity):
     def _count_qp(self, qpn: int, request: QpRequest) -> None:
         ctx, send, recv = request.ctx, request.send_cq, request.recv_cq
         bank = self.qpns.bank_of(qpn)
-        _, cq_bank = self._qps[qpn] = ctx, send.bank if send else CQ_BANK_BESIDE[bank]
+        cq_bank = send.bank if send else bank // len(self._banks_beside[0])
+        self._qps[qpn] = ctx, cq_bank
         self._live[bank] += 1
         self._demand[cq_bank] += 1
         self._qps_of[ctx] += 1

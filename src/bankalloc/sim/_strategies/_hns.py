@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from bankalloc import BankAllocator, NoSpaceError
 from bankalloc._core.arguments import Reuse
-from bankalloc.sim._geometry import QP_BANKS_BESIDE, Geometry, require_bank_pairs
+from bankalloc.sim._geometry import Geometry, has_hns_banks, qp_banks_beside
 from bankalloc.sim._objects import Context, QpRequest
 from bankalloc.sim._strategies._base import TwoAllocators
 
 _FREE_MR_QPS = 8
+_EVERY_BANK = (0, 1, 2, 3)  # This very tuple also stands for all of another device's CQ banks.
 
 
 class Banked(TwoAllocators[BankAllocator]):
@@ -52,39 +53,50 @@ class Banked(TwoAllocators[BankAllocator]):
 class HnsAffinity(Banked):
     """`hns-affinity`: a QP whose send CQ is in bank c goes to bank 2c or 2c+1, or fails.
 
+    With k QP banks for each CQ bank, and not hns's 2, it goes to one of k*c to k*c + k - 1.
+
     With `free_mr`, the CQ and the eight QPs that HIP08's driver makes for itself come first.
     They affect later choices, but are not among a device's queues or in its loads.
     """
 
     _kernel_banks: Sequence[int] | None = None  # The banks that the kernel's CQs may use.
+    _banks_beside = qp_banks_beside(Geometry(), "")  # An instance has its own on other devices.
 
     def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
         if free_mr not in (False, True):
             raise ValueError(f"free_mr must be true or false, not {free_mr!r}")
-        require_bank_pairs(geometry, type(self).__name__)
+        if not has_hns_banks(geometry):
+            if free_mr or isinstance(self, HnsLimitBank):  # These describe particular hardware.
+                raise ValueError(
+                    f"{'free_mr' if free_mr else type(self).__name__} needs 8 QP banks and 4 CQ"
+                    f" banks, not {geometry.qp_banks} and {geometry.cq_banks}"
+                )
+            self._banks_beside = qp_banks_beside(geometry, type(self).__name__)
         super().__init__(geometry)
         if free_mr:
             try:
                 bank = self.cqns.bank_of(self.cqns.alloc(self._kernel_banks))
-                self.qpns.alloc_many(_FREE_MR_QPS, QP_BANKS_BESIDE[bank])
+                self.qpns.alloc_many(_FREE_MR_QPS, self._banks_beside[bank])
             except NoSpaceError as error:
                 raise ValueError(f"the device has no room for free_mr's queues: {error}") from None
 
     def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
         cq = request.send_cq
-        return None if cq is None else QP_BANKS_BESIDE[cq.bank]
+        return None if cq is None else self._banks_beside[cq.bank]
 
 
 class HnsContext(HnsAffinity):
     """`hns-context`: all of a context's CQs go to the bank that it got when it opened."""
 
-    context_banks: Sequence[int] = (0, 1, 2, 3)
+    context_banks: Sequence[int] = _EVERY_BANK
     _kernel_banks = (0,)
 
     def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
         super().__init__(geometry, free_mr=free_mr)
         self._bank_of: dict[Context, int] = {}
         self._contexts = [0] * geometry.cq_banks
+        if self.context_banks is _EVERY_BANK and not has_hns_banks(geometry):
+            self.context_banks = tuple(range(geometry.cq_banks))
 
     def open_context(self, ctx: Context) -> None:
         bank = self._bank_of[ctx] = min(self.context_banks, key=self._contexts.__getitem__)
