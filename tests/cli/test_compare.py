@@ -298,3 +298,21 @@ def test_all_leaves_out_what_does_not_fit_one_device_and_standard_input_is_swept
         "left out hns-limit-bank, which cannot run on 16 QP banks and 4 CQ banks\n"
     )
     assert [row["peak_live"] for row in csv.DictReader(io.StringIO(done.out))] == ["1"] * 19
+
+
+def test_a_mix_goes_into_every_command_and_a_table_names_it_once(run):
+    mix = "storage+all-to-all:ranks=16:start=20:hold=40"
+    out = run("compare", mix, "--weight", "time", "--qp-banks", "8,16").out
+    assert (out.count(mix), out.splitlines()[2].split()[:3]) == (1, ["mix", "synthetic", "8"])
+    assert max(map(len, out.splitlines())) <= 80
+    trace = run("workload", mix).out
+    (direct,) = results(run("compare", "--workload", mix, "--strategy", "ida", "--format", "json"))
+    (piped,) = results(run("compare", "-", "--strategy", "ida", "--format", "json", stdin=trace))
+    assert direct == piped | {"workload": mix, "seed": 0}
+    assert run("replay", mix, "--until", 400) == run("replay", "-", "--until", 400, stdin=trace)
+    assert "the kernel" in run("explain", mix, "--weight", "time").out
+    twice = (
+        run("compare", "-", "--format", "json", stdin=trace),
+        run("compare", "nvme+-", "--time-wait", "0,1", "--format", "json", stdin=trace),
+    )
+    assert results(twice[1])[-1]["peak_live"] >= results(twice[0])[0]["peak_live"]

@@ -55,7 +55,7 @@ def test_a_large_workload_streams(spec):
         ("all-to-all:ranks=4", r"ranks \(4\) must be more than local \(8\)"),
         ("grow:size=1", "its options are clients"),
         ("grow:5", "key=value"),
-        ("nvme:size=1", "it has no options"),
+        ("nvme:size=1", "its options are rate, start$"),
         ("grow:clients=1,2", "is a sweep of 2"),
     ],
 )

@@ -19,7 +19,9 @@ _NOTES = [
     "wait: for how many allocs a dead ID is kept back.",
     "ns/pair: one free and one alloc, with the loop that calls them.",
     "imbalance: the busiest bank's load over an even share; 1.00 is best.",
-    "reuse: the fewest IDs handed out before a freed one returns; 0 is at once.",
+    "reuse: the fewest IDs handed out before a freed one returns; 0 is at once."
+    " A cyclic order guarantees nothing, and a client that reconnects stays in one bank, so under"
+    " banked its ID returns after about size / banks. Only a wait is a guarantee.",
 ]
 _NO_WAIT_NOTE = (
     "With no wait an IDA is even by construction, since it takes back the ID that was just freed."

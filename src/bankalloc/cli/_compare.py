@@ -19,6 +19,7 @@ from bankalloc.study._metrics import COLUMNS
 from bankalloc.study._plots import check_target
 from bankalloc.study._settings import combinations
 from bankalloc.study._summary import GEOMETRY_FIELDS, check_baseline, conditions_of
+from bankalloc.study._workloads import is_mix
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
 
@@ -27,7 +28,7 @@ EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WO
 def compare(
     traces: Annotated[
         list[str] | None,
-        Argument(metavar="TRACE", help="CSV traces or recordings; - is standard input."),
+        Argument(metavar="TRACE", help="Files, workloads or mixes A+B; - is standard input."),
     ] = None,
     *,
     workload: Annotated[
@@ -95,7 +96,7 @@ def compare(
 
 def _workloads(traces: list[str], names: list[str], device: str | None) -> list[object]:
     for name in names:
-        if name.partition(":")[0] not in study.WORKLOADS:
+        if name.partition(":")[0] not in study.WORKLOADS and not is_mix(name):
             raise ValueError(f"unknown workload {name!r}: use one of {', '.join(study.WORKLOADS)}")
     given = [opt.workload_at(trace, device) for trace in dict.fromkeys(traces)]
     opt.check_device(device, given)

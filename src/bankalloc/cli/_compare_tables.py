@@ -8,7 +8,7 @@ from bankalloc.cli._tables import Row, Table
 from bankalloc.cli._terminal import limit_bank_notes, wait_note
 from bankalloc.sim._geometry import has_hns_banks
 from bankalloc.study import Result, Summary, summarize
-from bankalloc.study._summary import Conditions, conditions_of, differences
+from bankalloc.study._summary import Conditions, conditions_of, differences, with_short_names
 
 _MAX_ZERO_ROWS = 4
 
@@ -51,6 +51,7 @@ _TIME_NOTE = (
 
 
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
+    results, mixes = with_short_names(results)
     applies = {
         _PEAK: len({result.geometry for result in results}) > 1,
         _REUSE_TIME: any(result.time_wait for result in results),
@@ -70,6 +71,7 @@ def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iter
             _fold_zeros(table)
         elif topic is _TIME:
             table.notes.append(_TIME_NOTE)
+        table.notes[:0], mixes = mixes, []  # Only the first table has these.
         yield table
 
 

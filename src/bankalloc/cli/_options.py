@@ -6,8 +6,6 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from itertools import product
-from math import prod
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,12 +15,12 @@ from bankalloc.sim import STRATEGIES, Geometry, _specs
 from bankalloc.sim._strategies import imported
 from bankalloc.sim._strategies._factory import Factory
 from bankalloc.study import WORKLOADS, _settings
-from bankalloc.study._workloads import Workload, is_built_in, trace_file
+from bankalloc.study._workloads import Workload, is_built_in, is_mix, trace_file
 
 STRATEGY_HELP = (
     f"{', '.join(STRATEGIES)}, optimum, or your class as module:Name; options follow as :key=value"
 )
-TRACE_HELP = "A CSV trace, a recording, - for standard input, or a workload's name."
+TRACE_HELP = "A CSV trace, a recording, - for standard input, a workload's name, or a mix A+B."
 
 Trace = Annotated[str, Argument(metavar="TRACE", help=TRACE_HELP)]
 Strategy = Annotated[str, Option(metavar="S", help=f"{STRATEGY_HELP}.")]
@@ -89,8 +87,10 @@ def with_geometry(command: Callable[..., None]) -> Callable[..., None]:
         if not sweeps:
             return command(geometry=Geometry(**given), **arguments)
         lists = {n: numbers(n, given[n], int) if n in _BANK_LISTS else [given[n]] for n in given}
-        _specs.check_runs(prod(map(len, lists.values())))
-        chosen = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+        chosen = (
+            dict(zip(lists, values, strict=True))
+            for values in _specs.bounded_product(lists.values())
+        )
         return command(geometries=[Geometry(**each) for each in chosen], **arguments)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -132,7 +132,9 @@ def factories(specs: list[str] | None) -> dict[str, Factory]:
 
 def workload_at(trace: str, device: str | None, limit: int | None = None) -> str | Workload:
     """What a TRACE stands for. A file wins over a workload of the same name."""
-    if is_built_in(trace) and (not os.path.exists(trace) or os.path.isdir(trace)):
+    if (is_built_in(trace) or is_mix(trace)) and (
+        not os.path.exists(trace) or os.path.isdir(trace)
+    ):
         return trace
     if trace != "-" and not os.path.lexists(trace) and not {".", os.sep} & set(trace):
         raise ValueError(f"{trace}: No such file or workload. Those are {', '.join(WORKLOADS)}")
@@ -141,4 +143,7 @@ def workload_at(trace: str, device: str | None, limit: int | None = None) -> str
 
 def check_device(device: str | None, workloads: list[str | Workload]) -> None:
     if device is not None and not any(isinstance(each, Workload) for each in workloads):
-        raise ValueError("--device picks one of a recording's devices, but no TRACE file is given")
+        raise ValueError(
+            "--device picks one of a recording's devices, but no TRACE file is given."
+            " For a mix, first save that device's trace with bankalloc workload"
+        )

@@ -43,7 +43,7 @@ def print_tables(tables: Iterable[Table], format: Format) -> None:
 def _text_lines(table: Table) -> Iterator[str]:
     yield from [table.heading, *_text_table(table)]
     for note in table.notes:
-        yield from textwrap.wrap(printable(note), WIDTH)
+        yield from textwrap.wrap(printable(note), WIDTH, break_on_hyphens=False)
 
 
 def _markdown_lines(table: Table) -> Iterator[str]:

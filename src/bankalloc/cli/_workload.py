@@ -48,3 +48,5 @@ def _print_list(geometry: Geometry) -> None:
             print(f"{'':<17}{_specs.label(name, options)}")
         if (needed := resolve(name).device(geometry)) != geometry:
             print(f"{'':<17}as a file, it needs --num-qps {needed.num_qps}")
+    print("\nEach also takes rate=EVENTS_A_SECOND and start=SECONDS. A+B runs several at once.")
+    print("all-to-all and channels take hold=SECONDS, for which the job runs before it exits.")

@@ -5,7 +5,7 @@ A spec that gives an option several values, with commas, is a sweep over all the
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -42,13 +42,22 @@ def sweep(text: str) -> list[Spec]:
             lists[key] = list(dict.fromkeys(each.strip() for each in values.split(",")))
             if not key or "" in lists[key]:
                 raise ValueError(f"{text!r}: {part!r} lacks a key or a value")
-    check_runs(prod(map(len, lists.values())))
     name = name_in(text)
-    chosen = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+    chosen = (dict(zip(lists, values, strict=True)) for values in bounded_product(lists.values()))
     return [
         Spec(label(name, texts), name, {key: _value(each) for key, each in texts.items()})
         for texts in chosen
     ]
+
+
+def labels(spec: object) -> list[Any]:
+    """The label of each of a sweep's combinations. Anything but text stands for itself."""
+    return [each.label for each in sweep(spec)] if isinstance(spec, str) else [spec]
+
+
+def bounded_product(lists: Collection[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
+    check_runs(prod(map(len, lists)))
+    return product(*lists)
 
 
 def single(text: str) -> Spec:

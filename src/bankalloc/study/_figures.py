@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import cycle
 from math import ceil
 from statistics import fmean
+from textwrap import fill
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -28,7 +29,13 @@ from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 from bankalloc.study._settings import wait_text
-from bankalloc.study._summary import Conditions, conditions_of, differences, summarize
+from bankalloc.study._summary import (
+    Conditions,
+    conditions_of,
+    differences,
+    summarize,
+    with_short_names,
+)
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _GAP = 0.16  # Between strips, as a part of the room that each has.
@@ -70,6 +77,7 @@ def with_drawable_names(results: list[Any]) -> list[Any]:
 
 
 def draw(results: list[Result]) -> Figure:
+    results, mixes = with_short_names(results)
     rows: dict[str, dict[str, list[Result]]] = {}
     for result in results:
         rows.setdefault(result.workload, {}).setdefault(result.strategy, []).append(result)
@@ -93,9 +101,8 @@ def draw(results: list[Result]) -> Figure:
         strips.set_title(title, loc="left", fontweight="bold")
         _draw_strips(strips, firsts, labels)
         _draw_tradeoff(tradeoff, row, styles)
-    figure.suptitle(
-        f"Simulated bank loads{_shared_wait(results)}."
-        " A strip has a line for each bank, from 0 down: one shade is even."
+    _add_title(
+        figure, results, mixes, "A strip has a line for each bank, from 0 down: one shade is even."
     )
     names = shortened(styles, 30)
     _add_legend(figure, {names[name]: each.style for name, each in styles.items()}, results)
@@ -103,6 +110,7 @@ def draw(results: list[Result]) -> Figure:
 
 
 def draw_sweep(results: list[Result]) -> Figure:
+    results, mixes = with_short_names(results)
     on_axis, ticks, places = _x_axis(unlike := differences(results))
     rows: dict[tuple[str, str], list[Result]] = {}  # By workload and the other settings.
     for result in results:
@@ -131,10 +139,8 @@ def draw_sweep(results: list[Result]) -> Figure:
         peak.set_ylim(bottom=0)
         affinity.set_ylim(0, 1.06)
         affinity.yaxis.set_major_formatter(PercentFormatter(1))
-    bars = (
-        " Bars are 95% intervals over the seeds." if any(s.high for s in summarize(results)) else ""
-    )
-    figure.suptitle(f"Simulated bank loads{_shared_wait(results)}.{bars}")
+    has_bars = any(each.high for each in summarize(results))
+    _add_title(figure, results, mixes, "Bars are 95% intervals over the seeds." if has_bars else "")
     _add_legend(figure, {names[name]: style for name, style in styles.items()}, results)
     return figure
 
@@ -169,11 +175,11 @@ def _listed(settings: dict[str, Any]) -> str:
     return "".join(f", {name}: {each}" for name, each in settings.items())
 
 
-def _shared_wait(results: list[Result]) -> str:
-    waits = {wait_text(result.time_wait, result.weight) for result in results}
-    return (
-        f", with a time-wait of {waits.pop()}" if len(waits) == 1 and results[0].time_wait else ""
-    )
+def _add_title(figure: Figure, results: list[Result], notes: list[str], how_to_read: str) -> None:
+    first, *others = {wait_text(result.time_wait, result.weight) for result in results}
+    wait = f", with a time-wait of {first}" if results[0].time_wait and not others else ""
+    lines = [f"Simulated bank loads{wait}. {how_to_read}", *map(printable, notes)]
+    figure.suptitle("\n".join(fill(line, 125, break_on_hyphens=False) for line in lines))
 
 
 def draw_bench(results: list[BenchResult]) -> Figure:

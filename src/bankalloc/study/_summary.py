@@ -1,10 +1,11 @@
 """Which results belong together, and their means over the seeds, with intervals."""
 
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cache
 from itertools import repeat
 from math import cos, pi, sin, sqrt, tan
+from os.path import exists
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from bankalloc._stored import pickled_by_name
 from bankalloc.sim._geometry import Geometry
 from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
+from bankalloc.study._workloads import is_built_in, is_mix
+from bankalloc.study._workloads._timing import parts_of
 
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
 
@@ -63,6 +66,17 @@ def differences(results: Iterable[Result]) -> dict[Conditions, dict[str, Any]]:
     unit = "" if "weight" in names else " (s)" if first["weight"] == "time" else " (events)"
     headings = {"qp_banks": "QP banks", "cq_banks": "CQ banks", "time_wait": f"wait{unit}"}
     return {each: {headings.get(n, n): row[n] for n in names} for each, row in rows.items()}
+
+
+def with_short_names(results: list[Result]) -> tuple[list[Result], list[str]]:
+    """The results with a short name for each mix, and a note for each that gives its real one."""
+    names = dict.fromkeys(result.workload for result in results)
+    mixes = [
+        n for n in names if is_mix(n) and all(is_built_in(p) or exists(p) for p in parts_of(n))
+    ]
+    short = {name: f"mix {n}" if len(mixes) > 1 else "mix" for n, name in enumerate(mixes, 1)}
+    renamed = [replace(each, workload=short.get(each.workload, each.workload)) for each in results]
+    return renamed, [f"{alias}: {name}" for name, alias in short.items()]
 
 
 def summarize(

@@ -35,7 +35,7 @@ def as_strategy(factory: Factory) -> StrategyClass:
     return FactoryStrategyClass(factory, factory_name(factory))
 
 
-def factory_name(factory: Factory) -> str:
+def factory_name(factory: Callable[..., object]) -> str:
     if isinstance(factory, partial):
         return _specs.label(factory_name(factory.func), factory.keywords)
     return str(getattr(factory, "__name__", type(factory).__name__))
