@@ -16,6 +16,7 @@ nav:
       - embedding.md
       - time-wait.md
   - Compare:
+      - why-banks.md
       - benchmark.md
       - strategies.md
       - comparing.md
