@@ -1,26 +1,31 @@
 """`as_strategy`: run a plain allocator, as `check_allocator` takes it, as a device's strategy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import Any, cast
 
-from bankalloc._errors import InUseError, NoSpaceError
 from bankalloc.sim import _specs
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import Context, QpRequest
+from bankalloc.sim._refusal import Refusal, refusal_for
 from bankalloc.sim._strategies._base import Strategy, StrategyClass
 
 Factory = Callable[[int, int, int], Any]  # From size, num_banks and reserved to an allocator.
 
+NO_SPACE, _IN_USE = refusal_for("no_space", usual=True), refusal_for("in_use", usual=True)
 
-def as_strategy(factory: Factory) -> StrategyClass:
+
+def as_strategy(
+    factory: Factory, *, no_space: Iterable[object] = (), in_use: Iterable[object] = ()
+) -> StrategyClass:
     """Make a strategy of `factory(size, num_banks, reserved)`.
 
     The factory gives an object with `alloc()` and `free(id)`, and is called once for the QPNs and
-    once for the CQNs. `alloc` refuses by raising NoSpaceError, or by returning None or a negative
-    number. `retire(id)` and `claim(id)` are used if the object has them.
+    once for the CQNs. `retire(id)` and `claim(id)` are used if the object has them.
+
+    `alloc` and `claim` refuse by raising our error, or by returning False or a negative number, and
+    `alloc` also by returning None. `no_space` and `in_use` add ways, as for `check_allocator`.
 
     Examples:
         >>> from bankalloc import BankAllocator
@@ -32,7 +37,8 @@ def as_strategy(factory: Factory) -> StrategyClass:
     """
     if not callable(factory):
         raise TypeError(f"factory must make a fresh allocator when called, and {factory!r} cannot")
-    return FactoryStrategyClass(factory, factory_name(factory))
+    refusals = refusal_for("no_space", no_space, True), refusal_for("in_use", in_use, True)
+    return FactoryStrategyClass(factory, factory_name(factory), *refusals)
 
 
 def factory_name(factory: Callable[..., object]) -> str:
@@ -54,27 +60,31 @@ class FactoryStrategyClass:
 
     factory: Factory
     __name__: str
+    no_space: Refusal = NO_SPACE  # Pickles of release 0.3 lack these two, here and below.
+    in_use: Refusal = _IN_USE
 
     def __call__(self, geometry: Geometry) -> Strategy:
         g, make = geometry, partial(new_allocator, self.factory, self.__name__)
-        return FactoryStrategy(
-            make(g.num_qps, g.qp_banks, g.reserved_qps), make(g.num_cqs, g.cq_banks, g.reserved_cqs)
-        )
+        qpns = make(g.num_qps, g.qp_banks, g.reserved_qps)
+        cqns = make(g.num_cqs, g.cq_banks, g.reserved_cqs)
+        return FactoryStrategy(qpns, cqns, self.no_space, self.in_use)
 
 
 @dataclass
 class FactoryStrategy:
     qpns: Any
     cqns: Any
+    no_space: Refusal = NO_SPACE
+    in_use: Refusal = _IN_USE
 
     def alloc_qpn(self, request: QpRequest) -> int:
-        return _number(self.qpns.alloc(), NoSpaceError)
+        return cast(int, self.no_space.call(self.qpns.alloc))  # The numbering engine checks it.
 
     def free_qpn(self, qpn: int) -> None:
         self.qpns.free(qpn)
 
     def alloc_cqn(self, ctx: Context | None) -> int:
-        return _number(self.cqns.alloc(), NoSpaceError)
+        return cast(int, self.no_space.call(self.cqns.alloc))
 
     def free_cqn(self, cqn: int) -> None:
         self.cqns.free(cqn)
@@ -94,10 +104,4 @@ class FactoryStrategy:
     @property
     def claim_qpn(self) -> Any:
         claim = self.qpns.claim
-        return lambda qpn, request: _number(claim(qpn) or 0, InUseError)
-
-
-def _number(result: Any, refusal: type[Exception]) -> int:
-    if result is None or (isinstance(result, int | Real) and float(result) < 0):
-        raise refusal(f"the allocator refused with {result}")
-    return cast(int, result)  # The numbering engine checks it.
+        return lambda qpn, request: self.in_use.call(claim, qpn)

@@ -1,0 +1,71 @@
+"""What counts as a user's allocator refusing, for `as_strategy`, `bench` and the fuzzing kit."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from numbers import Real
+from operator import index
+from typing import Any
+
+from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
+
+_OURS = {"no_space": NoSpaceError, "not_allocated": NotAllocatedError, "in_use": InUseError}
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The ways in which an allocator may refuse for one reason."""
+
+    errors: tuple[type[Exception], ...]  # Our own is the last.
+    values: tuple[Any, ...]
+    usual: bool  # Whether False and any negative number are refusals too.
+
+    def matches(self, result: Any) -> bool:
+        """Whether a returned value is a refusal. False is not 0."""
+        if not self.usual and not self.values:
+            return False
+        result = plain(result)
+        if self.usual and (result is False or (isinstance(result, Real) and result < 0)):
+            return True
+        return any(type(result) is type(value) and result == value for value in self.values)
+
+    def call(self, method: Callable[..., Any], *arguments: int) -> Any:
+        """The method's result. Any refusal is raised as our own error."""
+        try:
+            result = method(*arguments)
+        except self.errors[-1]:
+            raise
+        except self.errors as error:
+            raise self.errors[-1](f"the allocator refused with {error!r}") from error
+        if self.matches(result):
+            raise self.errors[-1](f"the allocator refused with {result}")
+        return result
+
+    def __str__(self) -> str:
+        raised = [f"raise {error.__name__}" for error in self.errors]
+        return " or ".join([*(f"return {value!r}" for value in self.values), *raised])
+
+
+def refusal_for(keyword: str, ways: Iterable[Any] = (), usual: bool = False) -> Refusal:
+    """The ways that a user gave for this keyword. With `usual`, `alloc` may also return None."""
+    if isinstance(ways, str | type) or not isinstance(ways, Iterable):
+        name = ways.__name__ if isinstance(ways, type) else repr(ways)
+        raise TypeError(f"{keyword} must be a list, such as [{name}]")
+    listed: list[Any] = [*ways, None] if usual and keyword == "no_space" else list(ways)
+    if any(isinstance(way, BaseException) for way in listed):
+        raise TypeError(f"{keyword} takes the class of an exception, not an instance")
+    values = tuple(plain(way) for way in listed if not is_error(way))
+    return Refusal((*filter(is_error, listed), _OURS[keyword]), values, usual)
+
+
+def is_error(way: Any) -> Any:
+    return isinstance(way, type) and issubclass(way, BaseException)
+
+
+def plain(value: Any) -> Any:
+    """NumPy's integers, booleans and the like as Python's."""
+    if type(value).__name__ in ("bool", "bool_"):
+        return bool(value)
+    try:
+        return index(value)
+    except TypeError:
+        return value
