@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from bankalloc import BankAllocator, InUseError, NoSpaceError
 from bankalloc.sim import Device, Event, Geometry, as_strategy
 from bankalloc.study import BenchResult, bench, compare, plot
 from bankalloc.study._figures import draw_bench
+from bankalloc.testing import check_allocator
 
 BUILT_IN = ["ida", "cyclic", "banked-lowest", "banked"]
 
@@ -226,3 +228,41 @@ def test_a_factory_may_refuse_in_its_own_way_and_lack_retire_and_claim(refusal):
         twin.advance(1)
         assert twin.create_qp().qpn == 8
     assert Device(as_strategy(cyclic_banks)).create_qp(qpn=77).qpn == 77
+
+
+class Refuses(Plain):
+    def alloc(self):
+        if not self.inner.available and isinstance(self.refusal, type):
+            raise self.refusal
+        return super().alloc()
+
+    def claim(self, id):
+        if id in self.inner and isinstance(self.refusal, type):
+            raise self.refusal
+        return self.refusal if id in self.inner else self.inner.claim(id)
+
+
+@pytest.mark.parametrize(
+    ("way", "named"),
+    [(False, []), (np.False_, []), (np.int32(-1), []), (IndexError, [IndexError])]
+    + [(way, [way]) for way in (2**32 - 1, "full", None)],
+    ids=repr,
+)
+def test_a_refusal_means_the_same_in_all_three_tools(way, named):
+    factory, ways = partial(Refuses, refusal=way), named or [False, -1]
+    check_allocator(factory, no_space=ways, in_use=ways, geometries=[(9, 2, 0)], max_examples=1)
+    strategy = pickle.loads(pickle.dumps(as_strategy(factory, no_space=named, in_use=named)))
+    ours, built_in = compare(["near-full"], [strategy, "banked"])
+    assert ours.failures == built_in.failures > 0
+    *_, built_in, ours = bench([factory], size=64, live=64, time_wait=5, no_space=named)
+    assert ours.failures == built_in.failures > 0
+    shared = strategy(Geometry())
+    assert Device(lambda _: shared).create_qp(qpn=9).qpn == 9
+    with pytest.raises(InUseError, match="the allocator refused with"):
+        Device(lambda _: shared).create_qp(qpn=9)
+
+
+def test_ways_to_refuse_are_a_list():
+    for call in (partial(as_strategy, Plain), bench):
+        with pytest.raises(TypeError, match=r"no_space must be a list, such as \[KeyError\]"):
+            call(no_space=KeyError)

@@ -1,4 +1,4 @@
-"""`DeviceMachine` and `check_strategy`: check a strategy on a device that is small enough to fill.
+"""`DeviceMachine` and `check_strategy`: check a strategy on a device.
 
 `Device` itself refuses a number that is out of range, reserved or in use. The machine adds the
 checks that need more than one call: balance, early refusals, and leaks. It keeps no list of objects
@@ -6,26 +6,30 @@ of its own but reads the device, so a user's rule may create, destroy or copy as
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sized
 from functools import partial
-from itertools import product
+from inspect import signature
+from itertools import groupby, product, takewhile
+from math import inf
 from operator import attrgetter
-from typing import Any, ClassVar
+from random import Random
+from typing import Any, ClassVar, cast
 
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
 from bankalloc._core.arguments import integer
-from bankalloc._errors import NoSpaceError
+from bankalloc._errors import InUseError, NoSpaceError
 from bankalloc.sim._device import Device
 from bankalloc.sim._geometry import Geometry, qp_layout
 from bankalloc.sim._hooks import HOOK_NAMES, Hooks
-from bankalloc.sim._objects import Context
+from bankalloc.sim._objects import Context, Qp
 from bankalloc.sim._strategies._base import StrategyClass
 
 _DEFAULT_GEOMETRY = Geometry(num_qps=45, num_cqs=14, reserved_qps=3, reserved_cqs=1)
 _MAX_FILLED = 2048  # The search for leaks creates at most this many queues of each kind.
+_CLAIM_REFUSALS = (InUseError, NoSpaceError, ValueError, NotImplementedError)
 
 _PICKS = st.integers(0, 20)
 _BURSTS = st.sampled_from([1, 1, 2, 3, 9, 50])
@@ -40,10 +44,13 @@ class _FailingHooks(Hooks):
     failing: str | None = None  # "pre" or "post": the hooks that fail.
 
     def __init__(self) -> None:
+        self.qpns: set[int] = set()  # Every QPN that was handed out.
         for name in HOOK_NAMES:
             setattr(self, name, partial(_FailingHooks._run, self, name))
 
-    def _run(self, name: str, *_: object) -> None:
+    def _run(self, name: str, subject: Any = None) -> None:
+        if name == "post_create_qp" and not subject.special:
+            self.qpns.add(subject.qpn)
         if self.failing and name.startswith(self.failing):
             raise _HookError
 
@@ -60,6 +67,7 @@ class DeviceMachine(RuleBasedStateMachine):
     time_wait: ClassVar[float] = 0
     balanced: ClassVar[bool] = False
     refuses_early: ClassVar[bool] = True
+    _partial_fill = 128  # How many queues of a kind fill a table that is larger than _MAX_FILLED.
 
     def __init__(self) -> None:
         super().__init__()
@@ -95,6 +103,14 @@ class DeviceMachine(RuleBasedStateMachine):
         type, sges = [("RC", 1), ("RC", 1), ("RC", 4), ("UD", 1)][kind]
         self.__create_qps((ctx, type, send_cq, recv_cq, sges), count, failing)
 
+    @rule(pick=st.integers(-3, 60), failing=_FAILING)
+    def claim_qpn(self, pick: int, failing: str | None) -> None:
+        """Create a QP with a chosen number, near either end of the table. It may be refused."""
+        device, g = self.device, self.device.geometry
+        if _may_claim(device.strategy):
+            qpn = g.reserved_qps + pick % max(g.num_qps - g.reserved_qps, 1)
+            self.__call(failing, device.create_qp, qpn=qpn)
+
     @precondition(attrgetter("device.qps"))
     @rule(pick=_PICKS, count=_BURSTS, failing=_FAILING)
     def destroy_qps(self, pick: int, count: int, failing: str | None) -> None:
@@ -124,14 +140,29 @@ class DeviceMachine(RuleBasedStateMachine):
         self.__empty()
         self.__fill()  # So that every number has been freed once, whatever the rules did.
         self.__empty()
+        freed = set(cast(_FailingHooks, self.device.hooks).qpns)
         used = self.__fill()
+        freed -= self.device.qps.keys()
+        self.__empty()
+        # In a table that is too large to fill, only a claim shows that a freed QPN is still held.
+        g = self.device.geometry
+        suspects = freed if g.num_qps - g.reserved_qps > _MAX_FILLED else ()
+        held = [qpn for qpn in sorted(suspects) if not self.__claim_and_destroy(qpn)]
         self.device = self.__new_device()
+        leaked = "a {}N has leaked: after everything was destroyed, the device {}"
         for kind, new in self.__fill().items():
             if used[kind] < new:
-                raise AssertionError(
-                    f"a {kind}N has leaked: after everything was destroyed, the device took"
-                    f" {used[kind]} {kind}s, but a new one takes {new}"
-                )
+                took = f"took {used[kind]} {kind}s, but a new one takes {new}"
+                raise AssertionError(leaked.format(kind, took))
+        self.device = self.__new_device()
+        for qpn in filter(self.__claim_and_destroy, held):
+            refused = f"refused create_qp(qpn={qpn}), but a new one accepts that"
+            raise AssertionError(leaked.format("QP", refused))
+
+    def __claim_and_destroy(self, qpn: int) -> bool:
+        qp = _may_claim(self.device.strategy) and self.__call(None, self.device.create_qp, qpn=qpn)
+        self.__empty()
+        return isinstance(qp, Qp)
 
     def __new_device(self) -> Device:
         # Through the class, so that a plain function does not become a method.
@@ -156,23 +187,31 @@ class DeviceMachine(RuleBasedStateMachine):
         A strategy may tie a context or a type of QP to some banks, so this uses several of each.
         """
         device, g = self.device, self.device.geometry
-        most_cqs = _MAX_FILLED if g.num_cqs - g.reserved_cqs <= _MAX_FILLED else 2 * g.cq_banks
-        most_qps = _MAX_FILLED if g.num_qps - g.reserved_qps <= _MAX_FILLED else 0
         contexts = [self.__call(None, device.open_context) for _ in range(2 * g.cq_banks)]
-        for ctx in [None, *contexts]:
-            self.__create_cqs(ctx, most_cqs, None)
-        for type, cq in product(("UD", "RC"), [*device.cqs.values(), None]):
-            self.__create_qps((cq and cq.ctx, type, cq, cq, 1), most_qps, None)
+        creates = [partial(self.__create_cqs, ctx) for ctx in [None, *contexts]]
+        self.__repeat(creates, device.cqs, g.num_cqs - g.reserved_cqs)
+        kinds = product(("UD", "RC"), [*device.cqs.values(), None])
+        creates = [partial(self.__create_qps, (cq and cq.ctx, t, cq, cq, 1)) for t, cq in kinds]
+        self.__repeat(creates, device.qps, g.num_qps - g.reserved_qps)
         return {"CQ": len(device.cqs), "QP": len(device.qps)}
 
-    def __create_cqs(self, ctx: Context | None, count: int, failing: str | None) -> None:
+    def __repeat(self, creates: list[Any], live: Sized, room: int) -> None:
+        """Create until each kind is refused. In too large a table, take turns up to a limit."""
+        count, limit = (room + 1, inf) if room <= _MAX_FILLED else (1, self._partial_fill)
+        creates = creates if room <= _MAX_FILLED else Random(0).sample(creates, len(creates))
+        while creates:
+            creates = [create for create in creates if len(live) < limit and create(count, None)]
+
+    def __create_cqs(self, ctx: Context | None, count: int, failing: str | None) -> bool:
+        """False if one was refused, here and below."""
         device, g = self.device, self.device.geometry
         for _ in range(count):
             if isinstance(self.__call(failing, device.create_cq, ctx), NoSpaceError):
                 self.__check_refusal("CQ", g.num_cqs - g.reserved_cqs - len(device.cqs))
-                return
+                return False
+        return True
 
-    def __create_qps(self, arguments: tuple[Any, ...], count: int, failing: str | None) -> None:
+    def __create_qps(self, arguments: tuple[Any, ...], count: int, failing: str | None) -> bool:
         device, g = self.device, self.device.geometry
         layout, banks = qp_layout(g), range(g.qp_banks)
         reserved = [layout.slots_below(g.reserved_qps, bank) for bank in banks]
@@ -184,7 +223,7 @@ class DeviceMachine(RuleBasedStateMachine):
             qp = self.__call(failing, device.create_qp, *arguments)
             if isinstance(qp, NoSpaceError):
                 self.__check_refusal("QP", sum(usable) - sum(loads))
-                return
+                return False
             if qp and self.balanced:
                 least = min(load for load, size in zip(loads, usable, strict=True) if load < size)
                 if loads[qp.bank] != least:
@@ -192,25 +231,38 @@ class DeviceMachine(RuleBasedStateMachine):
                         f"QP {qp.qpn} went to bank {qp.bank}, which is not a least-loaded one"
                         f" with room: with the reserved numbers, the loads were {loads}"
                     )
+        return True
 
     def __check_refusal(self, kind: str, free: int) -> None:
         if free and not self.refuses_early:
             raise AssertionError(f"a {kind} was refused, but {free} {kind}Ns are free")
 
-    def __call(self, failing: str | None, call: Callable[..., Any], *arguments: Any) -> Any:
-        """The call's result; None if a hook failed; or, for a create, its NoSpaceError."""
+    def __call(
+        self, failing: str | None, call: Callable[..., Any], *given: Any, **named: Any
+    ) -> Any:
+        """The call's result; None if a hook failed; or, for a create, the error that refused it."""
         hooks: Any = self.device.hooks
-        hooks.failing = failing
+        hooks.failing, name = failing, call.__name__
         try:
-            return call(*arguments)
+            return call(*given, **named)
         except _HookError:
             return None
         except Exception as error:
-            if isinstance(error, NoSpaceError) and call.__name__.startswith("create_"):
+            if isinstance(error, _CLAIM_REFUSALS if named else NoSpaceError) and "create_" in name:
                 return error
-            raise AssertionError(f"{call.__name__} raised {error!r}") from error
+            arguments = signature(call).bind(*given, **named).arguments
+            listed = ", ".join(f"{key}={each!r}" for key, each in arguments.items())
+            raise AssertionError(f"{name} raised {error!r}, in {name}({listed})") from error
         finally:
             hooks.failing = None
+
+
+def _may_claim(strategy: object) -> bool:
+    """Not if a user's class has its own `alloc_qpn`, and only inherits `claim_qpn`."""
+    for cls in takewhile(lambda cls: "claim_qpn" not in vars(cls), type(strategy).__mro__):
+        if "alloc_qpn" in vars(cls) and not cls.__module__.startswith("bankalloc."):
+            return False
+    return callable(getattr(strategy, "claim_qpn", None))
 
 
 def _chosen(items: Iterable[Any], pick: int) -> Any:
@@ -228,12 +280,13 @@ def check_strategy(
     seed: int = 0,
     max_examples: int = 100,
 ) -> None:
-    """Fuzz a strategy on a small device whose hooks sometimes fail.
+    """Fuzz a strategy on a device whose hooks sometimes fail.
 
     Its numbers must be valid, it must not raise, and it must not leak any.
 
     Args:
-        geometry: by default, 45 QPNs and 14 CQNs. Leaks are found only among up to 2,048.
+        geometry: by default, 45 QPNs and 14 CQNs. With more than 2,048, a leak shows only in a
+            smaller pool of the strategy's own, or through `claim_qpn`.
         time_wait: the device's time-wait.
         balanced: check that each QP goes to a least-loaded bank that has room.
         refuses_early: whether a create may be refused while a number is free.
@@ -250,7 +303,8 @@ def check_strategy(
     options = {"strategy": strategy, "geometry": geometry, "time_wait": time_wait}
     options |= {"balanced": balanced, "refuses_early": refuses_early}
     machine = type("DeviceMachine", (DeviceMachine,), options)
-    machine()  # A bad argument is the caller's error, and not a fault to search for.
+    first = machine()  # A bad argument is the caller's error, and not a fault to search for.
+    first._partial_fill = _MAX_FILLED
     settings = hypothesis.settings(
         max_examples=integer("max_examples", max_examples, 1),
         stateful_step_count=30,
@@ -260,4 +314,11 @@ def check_strategy(
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    run_state_machine_as_test(hypothesis.seed(seed)(machine), settings=settings)
+    try:
+        first.teardown()  # Hypothesis would put needless steps before a fault that this shows.
+        run_state_machine_as_test(hypothesis.seed(seed)(machine), settings=settings)
+    except AssertionError as fault:
+        notes = getattr(fault, "__notes__", ["Filling and emptying a new device shows this."])
+        runs = [(note, len(list(same))) for note, same in groupby(notes)]
+        fault.__notes__ = [note if n == 1 else f"for _ in range({n}): {note}" for note, n in runs]
+        raise

@@ -17,8 +17,6 @@ from bankalloc._core.arguments import QP_BANKS, Reuse
 from bankalloc._core.layout import Layout, layout_for
 from bankalloc._stored import blank, model_state
 
-FIXED_FIRST_ID_HINT = "If its first ID is fixed, pass that as reserved=N"
-
 
 class ReferenceAllocator:
     """`BankAllocator`'s rules on sorted lists. Neither time nor memory grows with `size`.
@@ -191,9 +189,7 @@ class CheckerModel(ReferenceAllocator):
 
     def why_not(self, id: int, among: list[int] | None, balanced: bool, exact: bool) -> str | None:
         """Why `alloc` may not give this ID now, if it may not."""
-        if (state := self.state(id)) == "reserved":
-            return f"which is reserved. {FIXED_FIRST_ID_HINT}"
-        if state != "free":
+        if (state := self.state(id)) != "free":
             return f"which is {state}"
         bank = self._layout.bank_of(id)
         if among is not None and bank not in among:

@@ -138,7 +138,7 @@ class _Race:
         self._latest_period[id].end = start
         return [id]
 
-    def _take(self, caller: Caller, random: Random) -> list[Any]:
+    def _take(self, caller: Caller, random: Random) -> Any:
         subject, low = self._subject, self._reserved
         # If a claim may succeed on a live ID, it does not tell who holds that ID.
         skipped = ["free_many", "retire", "snapshot", "" if subject.bad_claims is True else "claim"]
@@ -160,10 +160,13 @@ class _Race:
             result = caller.attempt(subject.no_space, call, *arguments.get(call, ()))
         if result is REFUSED:
             return []
-        return list(result) if call in ("alloc_block", "alloc_many") else [result]
+        return result if call in ("alloc_block", "alloc_many") else [result]
 
-    def _hold(self, results: list[Any]) -> list[int]:
-        ids = list(map(index, results))
+    def _hold(self, results: Any) -> list[int]:
+        try:
+            ids = list(map(index, results))
+        except TypeError:
+            raise FaultError(f"a thread got {results!r} as its IDs, and not integers") from None
         for id in ids:
             if not self._reserved <= id < self._size:
                 raise FaultError(f"a thread got {id}, which is reserved or out of range")
