@@ -341,3 +341,48 @@ def test_a_full_map_is_named_and_no_late_start_is_blamed():
         names(FAULTS / "map-full.events")
     assert "'Map full', so creates are missing" in str(caught[0].message)
     assert not any("late" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        (FAULTS / "empty-qpn-column.tsv").read_text(),
+        *("frame\tqpn\n1\n2\n", "1\t\n2\t\n3\t0x48\n", "frame,qpn\n1,\n2,\n", "No.   QPN\n1\n2\n"),
+        *('"frame";"qpn"\r\n"1";""\r\n', "qpn\tframe\n\t1\n\t2\n", "7,0x48\n8,0x49\n"),
+    ],
+)
+def test_no_row_of_a_table_is_a_bare_qpn(text):
+    with pytest.raises(FormatError, match="is a table: give its column of QPNs alone"):
+        qpns(text)
+    assert qpns("QPNs, sorted\n\t8\n\t9\t\n\t10\n") == [8, 9, 10]
+
+
+def test_the_multicast_address_is_no_qp_and_a_duplicate_may_be_another_adapters():
+    with pytest.warns(BankAllocWarning, match="0xffffff is the address of multicast"):
+        assert qpns(FAULTS / "multicast-address.txt") == [0x48, 0x51]
+    with pytest.warns(BankAllocWarning, match="several adapters, which must be inspected one by"):
+        assert qpns(FAULTS / "two-adapters.txt") == [576, 578, 704]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"data": [{"qpn": 8}]}', '{"qp": 5, "cqn": 3}', " local address: LID 0000 QPN 0x0108\n"],
+)
+def test_another_tools_output_is_not_taken_for_a_listing_and_points_to_bare_qpns(text):
+    with pytest.raises(FormatError, match=r"some other text.*bare QPNs"):
+        qpns(text)
+
+
+def test_a_name_may_end_as_quoted_printable_does():
+    text = (FAULTS / "name-ends-in-20.txt").read_text()
+    assert owners(text) == [("hns_0", 44, "job=20")]
+    assert owners(text.replace("=20", "=")) == [("hns_0", 44, "job=")]
+    for encoded in ("jo=\nb=20", "[ib_core]=20"):
+        with pytest.raises(FormatError, match="quoted-printable"):
+            qpns(text.replace("job=20", encoded))
+
+
+def test_a_later_row_shows_what_a_comma_means():
+    found = read_trace(FAULTS / "tabs-and-decimal-commas.tsv")
+    assert [event.time for event in found] == [578.003, 578.013, 1581.651]
+    assert times(["1,020"] * 3000 + ["2,5"]) == [1.02] * 3000 + [2.5]

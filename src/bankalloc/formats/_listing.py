@@ -20,6 +20,8 @@ from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import SPECIAL_QPNS
 
 MAX_LISTING_SIZE = 512 * 2**20
+_BARE = "QPNs"  # The device of a list of bare QPNs.
+_MULTICAST = 0xFFFFFF
 _TAIL_SIZE = 1024  # More than the longest row.
 
 # The field that identifies each other kind of listing. An SRQ or a cm_id has an lqpn too.
@@ -34,6 +36,7 @@ _OTHER_LISTINGS = {
     "data": "a raw (-r) listing",
 }
 _RAW_TEXT = re.compile(r"^(?:link|dev) \S+ [0-9 \n]{8}", re.MULTILINE)
+_SUMMARY_TEXT = re.compile(r"^[0-9]+: \S+: pd [0-9]", re.MULTILINE)
 _CUT = re.compile(
     r"""
     (?: \s(?:link[ ]\S*|link|lin|li) | \nl          # Text that stops in a row's first words,
@@ -46,7 +49,10 @@ _CUT = re.compile(
 _NUMBER = re.compile(r"([0-9]{1,10})(?:\.0)?|0[xX][0-9a-fA-F]{1,8}")
 _QP_FIELD = re.compile(r"\b(?:link|dev|ifname|type)\b")
 _QUOTED_PRINTABLE_HEADER = re.compile(r"^Content-Transfer-Encoding: *quoted-printable", re.I | re.M)
-_QUOTED_PRINTABLE_ROW = re.compile(r'lqpn[ "].{0,300}=(?:20)?$', re.MULTILINE)
+_QUOTED_PRINTABLE_ROW = re.compile(  # A process's name may end in =20, unless it is also wrapped.
+    r'lqpn[ "](?:(?!comm [^\[]).){0,300}=(?:20)?$|comm .{0,15}=\n.{0,15}=20$', re.MULTILINE
+)
+_TWO_HEADINGS = re.compile(r"\S(?:\t|[,;](?! )|  )\s*\S")
 
 _Row = dict[str, str]
 
@@ -87,7 +93,8 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
     listing = _Listing(text, _json_rows(text) or _bare_rows(text, name))
     if not listing.devices and (what := listing.what_else()):
         raise FormatError(
-            f"{name} has no QP rows: it is {what}. Run `rdma resource show qp` instead"
+            f"{name} has no QP rows: it is {what}. Run `rdma resource show qp` instead,"
+            " or cut the bare QPNs out of a log and give them one to a line"
         )
     for problem in listing.problems():
         warn(f"{name}: {problem}")
@@ -117,8 +124,9 @@ class _Listing:
         """What an input without QPs is. None if it is an empty listing."""
         if self._other and not self._lookalikes:
             return self._other
-        if _RAW_TEXT.search(self._text[-_TAIL_SIZE:]):
-            return _OTHER_LISTINGS["data"]
+        for key, pattern in (("data", _RAW_TEXT), ("qp", _SUMMARY_TEXT)):
+            if pattern.search(self._text[-_TAIL_SIZE:]):
+                return _OTHER_LISTINGS[key]
         if self._broken:
             return "a listing that is cut short or damaged in its first row"
         if self._lookalikes:
@@ -148,7 +156,9 @@ class _Listing:
                 f" such as {self._garbled[0][:40]!r}, which is left out"
             )
         if self._repeated:
-            yield f"{self._repeated} QP(s) are listed more than once, and are counted once"
+            cause = ": the list may cover several adapters, which must be inspected one by one"
+            counted = f"{self._repeated} QP(s) are listed more than once, and are counted once"
+            yield counted + cause if _BARE in self.devices else counted
 
     def _rows(self) -> Iterator[_Row]:
         """A row ends where the next device is named, or a brace opens after a whole QP."""
@@ -172,7 +182,7 @@ class _Listing:
             other = next((what for key, what in _OTHER_LISTINGS.items() if key in row), None)
             if ("lqpn" in row or (_device(row) and "type" in row)) and not _has_other_id(row):
                 self._broken += 1
-            else:
+            elif _device(row) or "dev" in row:  # Other tools have such keys too.
                 self._other = self._other or other
             return
         device, _, port = _device(row).partition("/")
@@ -208,21 +218,26 @@ def _bare_rows(text: str, name: str) -> list[_Row]:
     """A row for each line, if most lines are a number and nothing else. Otherwise nothing."""
     if _QP_FIELD.search(text):
         return []
-    lines = [line.strip('"\t ') for line in cleaned(text).split("\n")]
-    lines = [line for line in lines if line not in ("", "$") and not line.startswith(("#", "```"))]
-    if lines and not any(map(str.isdigit, lines[0])):  # A title.
-        del lines[0]
-    if 2 * sum(_number(line) is not None for line in lines) <= len(lines):
+    lines = [line.strip('" ') for line in cleaned(text).split("\n") if line.strip("$\t ")]
+    lines = [line for line in lines if line and not line.startswith(("#", "```"))]
+    title = lines.pop(0) if lines and not any(map(str.isdigit, lines[0])) else ""
+    cells = [re.split('"?[\t,;]', line) for line in lines]
+    if 2 * sum(_number(row[0].strip()) is not None for row in cells) <= len(lines):
         return []
+    if _TWO_HEADINGS.search(title) or 2 * sum(len(row) > 1 for row in cells) > len(lines):
+        raise FormatError(f"{name} is a table: give its column of QPNs alone, one to a line")
     rows, special = [], {qpn: type for type, qpn in SPECIAL_QPNS.items()}
-    for line in lines:
+    for line in map(str.strip, lines):
         qpn = None if re.match("0[0-9]", line) else _number(line)  # 0010 may be hex.
         if qpn is None or qpn >= MAX_COUNT:
             raise FormatError(
                 f"{name} is a list of QPNs, but {line[:40]!r} is not one: write each below 2**24,"
                 " in hex with 0x or in decimal with no leading zero"
             )
-        rows.append({"ifname": "QPNs", "lqpn": line, "type": special.get(qpn, "UNKNOWN")})
+        if qpn != _MULTICAST:
+            rows.append({"ifname": _BARE, "lqpn": line, "type": special.get(qpn, "UNKNOWN")})
+    if len(rows) < len(lines):
+        warn(f"{name}: 0xffffff is the address of multicast packets and no QP, so it is left out")
     return rows
 
 
