@@ -215,6 +215,18 @@ def test_replace_can_add_or_change_masks_unless_a_count_was_given():
         replace(Geometry(qp_banks=8), qp_bank_masks=[8, 16])
 
 
+@pytest.mark.parametrize(
+    "twin", [copy.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))]
+)
+def test_a_copied_geometry_behaves_as_its_original(twin):
+    masked = Geometry(qp_bank_masks=[8, 16])
+    for original in (Geometry(), masked):
+        assert replace(twin(original), qp_bank_masks=[8]).qp_banks == 2
+    assert twin(replace(masked, qp_bank_masks=None)).qp_banks == 4
+    with pytest.raises(ValueError, match="but qp_banks is 8"):
+        replace(twin(Geometry(qp_banks=8)), qp_bank_masks=[8])
+
+
 class Slotted(Device):
     __slots__ = ("__private", "port", "unset")
 

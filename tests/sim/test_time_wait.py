@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bankalloc import InUseError, NoSpaceError
+from bankalloc import BankAllocWarning, InUseError, NoSpaceError
+from bankalloc.formats import read_trace, write_trace
 from bankalloc.sim import STRATEGIES, Banked, Device, Event, Geometry, replay
 from bankalloc.study import compare, events, explain
 from bankalloc.testing import traces
@@ -231,3 +232,38 @@ def test_stored_devices_keep_their_waiting_numbers_and_record():
             device.create_qp(qpn=8)
         device.advance(7)
         assert device.create_qp(qpn=8).qpn == 8
+
+
+@pytest.mark.parametrize("name", ["time_wait", "now"])
+def test_assigning_the_wait_or_the_clock_warns_that_it_does_nothing(name):
+    device = Device("ida")
+    with pytest.warns(BankAllocWarning, match=f"assigning {name} has no effect") as caught:
+        setattr(device, name, 60)
+    assert (caught[0].filename, getattr(copy.copy(device), name)) == (__file__, 60)
+    delattr(device, name)
+    assert getattr(device, name) == 0
+
+
+@pytest.mark.parametrize(
+    ("times", "wait"),
+    [
+        ([round(125.8 + step / 10, 1) for step in range(30)], 1),
+        ([1798268072123456789 + step for step in range(30)], 7),
+    ],
+    ids=["tenths", "nanoseconds"],
+)
+def test_a_saved_run_reads_back_and_compare_agrees_with_its_device(times, wait, tmp_path):
+    device, qpns = Device("ida", time_wait=wait, record=True), []
+    for time in times:
+        device.advance(time)
+        qpns.append((qp := device.create_qp()).qpn)
+        device.destroy_qp(qp)
+    write_trace(device.events, path := tmp_path / "run.csv")
+    assert [event.time for event in read_trace(path)][::2] == times
+    (result,) = compare([path], ["ida"], weight="time", time_wait=wait)
+    assert (result.highest_qpn, result.reuses) == (max(qpns), len(qpns) - len(set(qpns)))
+
+
+def test_compare_still_waits_on_a_clock_that_starts_below_zero():
+    trace = [Event(op, "q", time=n - 50) for n in range(9) for op in ("create_qp", "destroy_qp")]
+    assert compare({"w": trace}, ["ida"], weight="time", time_wait=3)[0].highest_qpn == 10

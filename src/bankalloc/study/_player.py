@@ -19,25 +19,28 @@ from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Step, TraceO
 
 
 class Clock:
-    """A trace's time. A time that is missing or steps back counts as the latest so far."""
+    """A trace's time. A time that is missing or steps back counts as the latest so far.
 
-    def __init__(self) -> None:
+    It counts from the first time or, for a time-wait, from 0 as a `Device` does: subtracting the
+    first time would round differently, and a QPN could fall due an event earlier or later.
+    """
+
+    def __init__(self, from_zero: bool = False) -> None:
         self.first: float | None = None
         self.latest: float | None = None
-
-    @property
-    def elapsed(self) -> float:
-        return 0.0 if self.first is None or self.latest is None else self.latest - self.first
+        self.elapsed = self._origin = 0.0
+        self._from_zero = from_zero
 
     def advance(self, events: Iterable[Event]) -> list[float]:
-        """The seconds since the first time, at each event."""
-        times, elapsed = [], self.elapsed
+        """The seconds that have elapsed at each event."""
+        times = []
         for event in events:
             time = event.time
             if time is not None and (self.latest is None or time > self.latest) and isfinite(time):
-                self.first = time if self.first is None else self.first
-                self.latest, elapsed = time, time - self.first
-            times.append(elapsed)
+                if self.first is None:
+                    self.first, self._origin = time, min(time, 0) if self._from_zero else time
+                self.latest, self.elapsed = time, time - self._origin
+            times.append(self.elapsed)
         return times
 
 
@@ -94,7 +97,7 @@ class Player:
         self._objects: dict[TraceObject | None, Any] = {None: None}
         self._qpns: dict[TraceObject, int] = {}  # Of each QP that got one.
         self._requests: dict[object, QpRequest] = {}  # They are slow to make, and most repeat.
-        self._log = Log((), 0, None)
+        self._log, self._wait_clock = Log((), 0, None), Clock(from_zero=True)
 
     def play(
         self,
@@ -105,6 +108,8 @@ class Player:
         numbering, played = self.numbering, self._log.played + len(self._log.steps)
         self._log = Log(steps, played, times, seconds)
         self._requests.clear()
+        if numbering.time_wait and times is not None:
+            times = self._wait_clock.advance([step.event for step in steps])
         try:
             for index, step in enumerate(steps):
                 if numbering.time_wait:
