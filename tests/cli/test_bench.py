@@ -3,6 +3,7 @@ import io
 import json
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -65,6 +66,11 @@ def test_progress_shows_on_a_terminal(run, monkeypatch):
         (["--live", "4,096"], "write 4096, not 4,096"),
         (["--time-wait", "1.5"], "--time-wait must be whole numbers"),
         (["--allocator", "json"], "cannot load allocator 'json': give it as module:Name"),
+        (["--size", "1"], "a size of 1 is too small for every default of live"),
+        (
+            ["--allocator", "bankalloc:BankAllocator"],
+            "factory that takes (size, num_banks, reserved)",
+        ),
         (["--plot", "a.jpg"], "must end in"),
     ],
 )
@@ -81,3 +87,11 @@ def test_every_released_figure_holds(run):
     for stored, row in zip(old["results"], new["results"], strict=True):
         stored |= {key: row[key] for key in ("ns_per_pair", "bytes_per_id")}  # The machine's.
     assert holds(old | {"engine": ENGINE}, new)
+
+
+def test_a_run_that_needs_gigabytes_says_so_first_and_then_gives_advice_that_fits(run, monkeypatch):
+    monkeypatch.setattr("bankalloc.study._bench._compare_at", Mock(side_effect=MemoryError))
+    assert run("bench", "--size", 2**24, "--live", "90%").err.splitlines() == [
+        "bankalloc: warning: a run with 15,099,494 live IDs needs about 9 GB of memory",
+        "bankalloc: error: out of memory: try fewer --live IDs",
+    ]

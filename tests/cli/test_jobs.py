@@ -1,6 +1,7 @@
 """`--jobs`, in real processes."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,10 +21,15 @@ class Only(Banked):
     def qp_banks(self, request):
         if self.bank == "stop":
             return next(iter([]))
+        if self.bank == "odd":
+            raise Odd("bank", 7)
         if self.bank == "hang":
             pathlib.Path(f"pid-{os.getpid()}").touch()
             time.sleep(600)
         return [self.bank]
+class Odd(Exception):
+    def __init__(self, what, number):
+        super().__init__(f"no {what} {number}")
 """
 COMMAND = [Path(sys.executable).with_name("bankalloc"), "compare", "--workload", "grow:clients=5"]
 
@@ -51,6 +57,14 @@ def test_a_users_error_names_its_place(jobs):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "raised StopIteration" in done.stderr
     assert "mine.py, line 9" in done.stderr
+
+
+def test_an_error_that_cannot_be_unpickled_is_no_crash():
+    alone, pooled = (
+        run("--strategy", "mine:Only:bank=odd", "--seeds", "2", "--jobs", n) for n in "12"
+    )
+    for done in (alone, pooled):
+        assert re.search(r"Odd: no bank 7 .at .*mine.py, line 11., while replaying", done.stderr)
 
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

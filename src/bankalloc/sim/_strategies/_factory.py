@@ -48,7 +48,11 @@ def factory_name(factory: Callable[..., object]) -> str:
 
 
 def new_allocator(factory: Factory, name: str, size: int, num_banks: int, reserved: int) -> Any:
-    allocator = factory(size, num_banks, reserved)
+    try:
+        allocator = factory(size, num_banks, reserved)
+    except TypeError as error:
+        error.add_note(f"as {name} must be a factory that takes (size, num_banks, reserved)")
+        raise
     if missing := [method for method in ("alloc", "free") if not hasattr(allocator, method)]:
         raise TypeError(f"{name} does not make an allocator: it lacks {' and '.join(missing)}")
     return allocator
