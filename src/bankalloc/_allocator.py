@@ -1,10 +1,10 @@
 """`BankAllocator`: pick the least-loaded bank, then a free ID in it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from operator import index
 from typing import Any, SupportsIndex, cast
 
-from bankalloc._core import Engine, fast_path, live_ids, snapshots
+from bankalloc._core import Engine, fast_path, snapshots
 from bankalloc._core.arguments import NONE, QP_BANKS, Reuse, integer
 from bankalloc._core.layout import layout_for
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
@@ -13,7 +13,7 @@ MAX_SIZE = 2**31
 MAX_BATCH = 2**24
 
 
-class BankAllocator(snapshots.Copyable):
+class BankAllocator(snapshots.AllocatorBase):
     """Hands out IDs `0..size-1` so that the banks stay evenly loaded. Thread-safe.
 
     An ID's bank is `id % num_banks` or, with `bank_masks`, has as its bit i the parity of
@@ -236,15 +236,8 @@ class BankAllocator(snapshots.Copyable):
         subclass = () if type(self) is BankAllocator else (type(self),)
         return _unpickle, (BankAllocator.snapshot(self), *subclass), self.__getstate__() or None
 
-    def __len__(self) -> int:
-        return self._engine.count_live()
-
     def __contains__(self, id: object) -> bool:
         return self._engine.is_live(index(cast(SupportsIndex, id)))
-
-    def __iter__(self) -> Iterator[int]:
-        """The live IDs, ascending. One that is freed before its turn is left out."""
-        return live_ids(self._engine)
 
     def __repr__(self) -> str:
         masks = self.bank_masks

@@ -1,10 +1,10 @@
 """`Ida`: one space of IDs, with the interface of Linux's ID allocator."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from operator import index
 from typing import Any, SupportsIndex, cast
 
-from bankalloc._core import Engine, fast_path, live_ids, snapshots
+from bankalloc._core import Engine, fast_path, snapshots
 from bankalloc._core.arguments import NONE, integer
 from bankalloc._core.layout import Layout
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
@@ -12,7 +12,7 @@ from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
 MAX_ID = 2**31 - 1
 
 
-class Ida(snapshots.Copyable):
+class Ida(snapshots.AllocatorBase):
     """Hands out the lowest free ID in a range of `0..2**31-1`. Thread-safe.
 
     Ranges include both ends. Every call is O(log live).
@@ -110,15 +110,8 @@ class Ida(snapshots.Copyable):
         subclass = () if type(self) is Ida else (type(self),)
         return _unpickle, (Ida.snapshot(self), *subclass), self.__getstate__() or None
 
-    def __len__(self) -> int:
-        return self._engine.count_live()
-
     def __contains__(self, id: object) -> bool:
         return self.exists(cast(SupportsIndex, id))
-
-    def __iter__(self) -> Iterator[int]:
-        """The live IDs, ascending. One that is freed before its turn is left out."""
-        return live_ids(self._engine)
 
     def __repr__(self) -> str:
         return f"<Ida, {self._engine.count_live()} live>"

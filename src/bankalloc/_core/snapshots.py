@@ -1,22 +1,37 @@
-"""Snapshots, copies and pickles of the two allocators.
+"""Reading out the two allocators: iteration, snapshots, copies and pickles.
 
 A snapshot is a plain dict, and has the lowest version that can hold it: 2 if there are masks, 3
 if there are retired IDs. An older release then refuses what it would get wrong, and reads the rest.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
+from heapq import merge
 from typing import Any, Self, TypeVar
 
 from bankalloc._core import Engine, EngineOwner
-from bankalloc._core.arguments import integer
+from bankalloc._core.arguments import NONE, integer
 from bankalloc._errors import BankAllocError, FormatError
 
 T = TypeVar("T")
 
 
-class Copyable(EngineOwner):
+class AllocatorBase(EngineOwner):
     """A copy gets an engine of its own, and keeps the class and any attributes of the original."""
+
+    def __len__(self) -> int:
+        return self._engine.count_live()
+
+    def __iter__(self) -> Iterator[int]:
+        """The live IDs, ascending. One that is freed before its turn is left out."""
+        engine = self._engine  # A second `__init__` may give the allocator another.
+
+        def live_in(bank: int) -> Iterator[int]:
+            slot = -1
+            while (slot := engine.next_live(bank, slot + 1)) != NONE:
+                yield engine.layout.id_of(bank, slot)
+
+        return filter(engine.is_live, merge(*map(live_in, range(engine.layout.num_banks))))
 
     def __copy__(self) -> Self:
         twin = self._with_engine(self._engine.copy())

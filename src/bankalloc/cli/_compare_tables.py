@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from math import ceil, log10
-from typing import NamedTuple
 
 from bankalloc.cli._tables import Row, Table
 from bankalloc.cli._terminal import limit_bank_notes, wait_note
@@ -12,38 +11,26 @@ from bankalloc.study._summary import Conditions, conditions_of, differences, wit
 
 _MAX_ZERO_ROWS = 4
 
-
-class _Topic(NamedTuple):
-    metric: str
-    format: str
-    heading: str
-    ideal: str
-
-
-_BALANCE = _Topic(
-    "imbalance", ".2f", "Balance: busiest bank's load over an even share.", "1.00 is best."
-)
-_PEAK = _Topic("peak_bank_load", ".0f", "Peak: most QPs in one bank at once.", "Lower is better.")
-_REUSE = _Topic(
-    "min_reuse_distance",
-    ".0f",
-    "Reuse: fewest QPNs handed out before a freed one returns.",
-    "0: at once; -: never.",
-)
-_REUSE_TIME = _Topic(
-    "min_reuse_seconds",
-    ".1f",
-    "Reuse time: fewest seconds before a freed QPN returns.",
-    "-: never.",
-)
-_AFFINITY = _Topic(
-    "affinity", ".0%", "Affinity: QPs whose bank pairs with their CQs'.", "100% is best."
-)
-_FAILURES = _Topic(
-    "failures", ".0f", "Failures: creates refused for lack of a number.", "0 is best."
-)
-_PROBES = _Topic("probes_per_alloc", ".1f", "Probes: numbers examined for each QPN.", "1 is best.")
-_TIME = _Topic("ns_per_event", ".0f", "Time: this library's own nanoseconds for each event.", "")
+# For each metric that can have a table, in their order: its format, and what it means.
+_TOPICS = {
+    "imbalance": (".2f", "Balance: busiest bank's load over an even share."),
+    "peak_bank_load": (".0f", "Peak: most QPs in one bank at once."),
+    "min_reuse_distance": (".0f", "Reuse: fewest QPNs handed out before a freed one returns."),
+    "min_reuse_seconds": (".1f", "Reuse time: fewest seconds before a freed QPN returns."),
+    "affinity": (".0%", "Affinity: QPs whose bank pairs with their CQs'."),
+    "failures": (".0f", "Failures: creates refused for lack of a number."),
+    "probes_per_alloc": (".1f", "Probes: numbers examined for each QPN."),
+    "ns_per_event": (".0f", "Time: this library's own nanoseconds for each event."),
+}
+_HOW_TO_READ = {
+    "imbalance": "1.00 is best.",
+    "peak_bank_load": "Lower is better.",
+    "min_reuse_distance": "0: at once; -: never.",
+    "min_reuse_seconds": "-: never.",
+    "affinity": "100% is best.",
+    "failures": "0 is best.",
+    "probes_per_alloc": "1 is best.",
+}
 _TIME_NOTE = (
     "This includes the replay's own bookkeeping, which is most of it, so small differences are"
     " noise. To time the allocators themselves, run bankalloc bench."
@@ -53,23 +40,23 @@ _TIME_NOTE = (
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
     results, mixes = with_short_names(results)
     applies = {
-        _PEAK: len({result.geometry for result in results}) > 1,
-        _REUSE_TIME: any(result.time_wait for result in results),
-        _PROBES: any(result.probes_per_alloc not in (1, None) for result in results),
+        "peak_bank_load": len({result.geometry for result in results}) > 1,
+        "min_reuse_seconds": any(result.time_wait for result in results),
+        "probes_per_alloc": any(result.probes_per_alloc not in (1, None) for result in results),
     }
-    for topic in (_BALANCE, _PEAK, _REUSE, _REUSE_TIME, _AFFINITY, _FAILURES, _PROBES, _TIME):
-        if not applies.get(topic, True) or all(getattr(r, topic.metric) is None for r in results):
+    for metric in _TOPICS:
+        if not applies.get(metric, True) or all(getattr(r, metric) is None for r in results):
             continue
-        if topic in (_REUSE, _REUSE_TIME):
-            table = _table_of_least(results, topic)
+        if metric.startswith("min_reuse"):
+            table = _table_of_least(results, metric)
         else:
-            table = _table_of_means(results, topic, baseline)
-        if topic is _BALANCE:
+            table = _table_of_means(results, metric, baseline)
+        if metric == "imbalance":
             _add_floor(table, results)
             table.notes.extend(_method(results, intervals, baseline))
-        elif topic is _FAILURES and baseline is None:
+        elif metric == "failures" and baseline is None:
             _fold_zeros(table)
-        elif topic is _TIME:
+        elif metric == "ns_per_event":
             table.notes.append(_TIME_NOTE)
         table.notes[:0], mixes = mixes, []  # Only the first table has these.
         yield table
@@ -84,40 +71,42 @@ def _table(results: list[Result], heading: str, cells: dict[tuple[Conditions, st
     return Table(heading.strip(), columns, rows, [], ["workload", "source", *settings])
 
 
-def _table_of_least(results: list[Result], topic: _Topic) -> Table:
+def _table_of_least(results: list[Result], metric: str) -> Table:
     """One early reuse is a risk, so a mean over the seeds, or a difference, would hide it."""
     least: dict[tuple[Conditions, str], float] = {}
     for result in results:
-        if (each := getattr(result, topic.metric)) is not None:
+        if (each := getattr(result, metric)) is not None:
             key = conditions_of(result), result.strategy
             least[key] = min(each, least.get(key, each))
-    cells = {key: format(each, topic.format) for key, each in least.items()}
-    table = _table(results, f"{topic.heading} {topic.ideal}", cells)
+    cells = {key: format(each, _TOPICS[metric][0]) for key, each in least.items()}
+    table = _table(results, f"{_TOPICS[metric][1]} {_HOW_TO_READ[metric]}", cells)
     if (seeds := _seeds(results)) > 1:
         table.notes.append(f"Each figure is the least over {seeds} seeds.")
     return table
 
 
-def _table_of_means(results: list[Result], topic: _Topic, baseline: str | None) -> Table:
+def _table_of_means(results: list[Result], metric: str, baseline: str | None) -> Table:
     """Against a baseline, its own column shows its values, to give the differences a scale."""
-    plain = summarize(results, topic.metric)
-    relative = plain if baseline is None else summarize(results, topic.metric, baseline=baseline)
+    plain = summarize(results, metric)
+    relative = plain if baseline is None else summarize(results, metric, baseline=baseline)
     cells = {}
     for summary, difference in zip(plain, relative, strict=True):
         signed = baseline not in (None, summary.strategy)
         shown = difference if signed else summary
-        cells[conditions_of(summary), summary.strategy] = _cell(shown, topic, signed)
-    ending = topic.ideal if baseline is None else "Signed: difference."
-    return _table(results, f"{topic.heading} {ending}", cells)
+        cells[conditions_of(summary), summary.strategy] = _cell(shown, metric, signed)
+    ending = _HOW_TO_READ.get(metric, "") if baseline is None else "Signed: difference."
+    return _table(results, f"{_TOPICS[metric][1]} {ending}", cells)
 
 
-def _cell(summary: Summary, topic: _Topic, signed: bool) -> str:
+def _cell(summary: Summary, metric: str, signed: bool) -> str:
     if summary.mean is None:
         return "-"
-    digits = ".3f" if signed and topic is _BALANCE else topic.format  # Gains can be small.
-    if topic is _PEAK and summary.runs > 1:
+    digits = (
+        ".3f" if signed and metric == "imbalance" else _TOPICS[metric][0]
+    )  # Gains can be small.
+    if metric == "peak_bank_load" and summary.runs > 1:
         digits = ".1f"
-    if topic is _FAILURES and 0 < abs(summary.mean) < 1:  # A failure must not round to 0.
+    if metric == "failures" and 0 < abs(summary.mean) < 1:  # A failure must not round to 0.
         digits = f".{ceil(-log10(abs(summary.mean)))}f"
     text = format(summary.mean, ("+z" if signed else "") + digits)
     if summary.high is None:

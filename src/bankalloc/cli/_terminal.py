@@ -2,10 +2,10 @@
 
 import csv
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import monotonic
-from typing import Literal, Protocol
+from typing import Literal
 
 from rich.cells import cell_len
 
@@ -17,10 +17,6 @@ WIDTH = 80
 _PROGRESS_DELAY = 0.5  # Seconds before progress is shown.
 
 TableOrJson = Literal["table", "json"]
-
-
-class Update(Protocol):
-    def __call__(self, name: str, events: int, runs: tuple[int, int] = (0, 1)) -> None: ...
 
 
 def fit(name: str, width: int) -> str:
@@ -60,7 +56,7 @@ def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
 
 
 @contextmanager
-def progress(wanted: bool = True, unit: str = "events") -> Iterator[Update]:
+def progress(wanted: bool = True, unit: str = "events") -> Iterator[Callable[..., None]]:
     """A function that shows a name, its events, and the runs done and due, on a terminal."""
     begun, status = monotonic(), None
     wanted = wanted and sys.stderr.isatty()  # Now, as rich puts a proxy in its place.

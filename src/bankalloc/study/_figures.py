@@ -8,6 +8,7 @@ A sweep over devices or waits has three panels a row, in which each strategy is 
 A benchmark has four panels, each with a bar for every allocator at every fill and wait.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
 from math import ceil
@@ -29,13 +30,7 @@ from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 from bankalloc.study._settings import wait_text
-from bankalloc.study._summary import (
-    Conditions,
-    conditions_of,
-    differences,
-    summarize,
-    with_short_names,
-)
+from bankalloc.study._summary import Conditions, conditions_of, differences, summarize
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _GAP = 0.16  # Between strips, as a part of the room that each has.
@@ -76,8 +71,7 @@ def with_drawable_names(results: list[Any]) -> list[Any]:
     return [replace(each, **{key: shown[getattr(each, key)] for key in keys}) for each in results]
 
 
-def draw(results: list[Result]) -> Figure:
-    results, mixes = with_short_names(results)
+def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
     rows: dict[str, dict[str, list[Result]]] = {}
     for result in results:
         rows.setdefault(result.workload, {}).setdefault(result.strategy, []).append(result)
@@ -91,9 +85,7 @@ def draw(results: list[Result]) -> Figure:
     panels = figure.subplots(len(rows), 2, width_ratios=(5, 3), squeeze=False)
     for (strips, tradeoff), (workload, row) in zip(panels, rows.items(), strict=True):
         firsts = [runs[0] for runs in row.values()]
-        title = (
-            f"{titles[workload]} ({firsts[0].source}){_listed(unlike[conditions_of(firsts[0])])}"
-        )
+        title = _row_title(titles[workload], firsts[0], unlike[conditions_of(firsts[0])])
         if len(firsts) > _MAX_STRIPS:
             title += f", {_MAX_STRIPS} of {len(firsts)} strategies"
             last = _MAX_STRIPS - 1
@@ -101,34 +93,29 @@ def draw(results: list[Result]) -> Figure:
         strips.set_title(title, loc="left", fontweight="bold")
         _draw_strips(strips, firsts, labels)
         _draw_tradeoff(tradeoff, row, styles)
-    _add_title(
-        figure, results, mixes, "A strip has a line for each bank, from 0 down: one shade is even."
-    )
-    names = shortened(styles, 30)
-    _add_legend(figure, {names[name]: each.style for name, each in styles.items()}, results)
+    how_to_read = "A strip has a line for each bank, from 0 down: one shade is even."
+    _annotate(figure, results, [how_to_read, *notes], {n: each.style for n, each in styles.items()})
     return figure
 
 
-def draw_sweep(results: list[Result]) -> Figure:
-    results, mixes = with_short_names(results)
+def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
     on_axis, ticks, places = _x_axis(unlike := differences(results))
-    rows: dict[tuple[str, str], list[Result]] = {}  # By workload and the other settings.
+    titles = shortened(dict.fromkeys(result.workload for result in results), 70)
+    rows: dict[str, list[Result]] = {}  # By title, which has the settings that are not on the axis.
     for result in results:
         others = {n: each for n, each in unlike[conditions_of(result)].items() if n not in on_axis}
-        rows.setdefault((result.workload, _listed(others)), []).append(result)
-    names = shortened(dict.fromkeys(result.strategy for result in results), 30)
-    titles = shortened(dict.fromkeys(result.workload for result in results), 70)
-    styles = {name: _style(n, curve=True) for n, name in enumerate(names)}
+        rows.setdefault(_row_title(titles[result.workload], result, others), []).append(result)
+    strategies = dict.fromkeys(result.strategy for result in results)
+    styles = {name: _style(n, curve=True) for n, name in enumerate(strategies)}
 
     figure = Figure(figsize=(10, 2.4 * len(rows) + 1), layout="constrained")
     grid = figure.subplots(len(rows), 3, squeeze=False)
     first_rows: dict[str, Any] = {}  # Each workload's, whose scales its other rows share.
-    for panels, ((workload, listed), row) in zip(grid, rows.items(), strict=True):
-        title = f"{titles[workload]} ({row[0].source}){listed}"
+    for panels, (title, row) in zip(grid, rows.items(), strict=True):
         panels[0].set_title(title, loc="left", fontweight="bold")
         _draw_curve(panels[0], summarize(row, "affinity_floor"), places, _FLOOR)
         for n, (metric, label) in enumerate(_SWEEP_PANELS.items()):
-            panels[n].sharey(first_rows.setdefault(workload, panels)[n])
+            panels[n].sharey(first_rows.setdefault(row[0].workload, panels)[n])
             summaries = summarize(row, metric)
             for name, style in styles.items():
                 _draw_curve(panels[n], [s for s in summaries if s.strategy == name], places, style)
@@ -140,8 +127,8 @@ def draw_sweep(results: list[Result]) -> Figure:
         affinity.set_ylim(0, 1.06)
         affinity.yaxis.set_major_formatter(PercentFormatter(1))
     has_bars = any(each.high for each in summarize(results))
-    _add_title(figure, results, mixes, "Bars are 95% intervals over the seeds." if has_bars else "")
-    _add_legend(figure, {names[name]: style for name, style in styles.items()}, results)
+    how_to_read = "Bars are 95% intervals over the seeds." if has_bars else ""
+    _annotate(figure, results, [how_to_read, *notes], styles)
     return figure
 
 
@@ -171,15 +158,20 @@ def _draw_curve(
             panel.vlines(x, each.low, each.high, style["color"], linewidth=1)
 
 
-def _listed(settings: dict[str, Any]) -> str:
-    return "".join(f", {name}: {each}" for name, each in settings.items())
+def _row_title(name: str, result: Result, settings: dict[str, Any]) -> str:
+    return ", ".join([f"{name} ({result.source})", *(f"{n}: {v}" for n, v in settings.items())])
 
 
-def _add_title(figure: Figure, results: list[Result], notes: list[str], how_to_read: str) -> None:
+def _annotate(figure: Figure, results: list[Result], notes: list[str], styles: Any) -> None:
+    """Add the title, whose first line ends with the first note, and the legend."""
     first, *others = {wait_text(result.time_wait, result.weight) for result in results}
     wait = f", with a time-wait of {first}" if results[0].time_wait and not others else ""
-    lines = [f"Simulated bank loads{wait}. {how_to_read}", *map(printable, notes)]
+    lines = [f"Simulated bank loads{wait}. {notes[0]}", *map(printable, notes[1:])]
     figure.suptitle("\n".join(fill(line, 125, break_on_hyphens=False) for line in lines))
+    if any(result.affinity_floor is not None for result in results):
+        styles = styles | {"floor at full affinity": _FLOOR}
+    handles, names = [Line2D([], [], **each) for each in styles.values()], shortened(styles, 30)
+    figure.legend(handles, list(names.values()), loc="outside lower center", ncols=4, frameon=False)
 
 
 def draw_bench(results: list[BenchResult]) -> Figure:
@@ -270,13 +262,6 @@ def _style(n: int, curve: bool) -> dict[str, Any]:
     marker = {"marker": _MARKERS[n % len(_MARKERS)], "markerfacecolor": "none"}
     line = {"linestyle": "-" if curve else "", "linewidth": 1, "markeredgewidth": 1.4}
     return {"color": _COLOURS[n % len(_COLOURS)], **marker, **line}
-
-
-def _add_legend(figure: Figure, styles: dict[str, Any], results: list[Result]) -> None:
-    if any(result.affinity_floor is not None for result in results):
-        styles = styles | {"floor at full affinity": _FLOOR}
-    handles = [Line2D([], [], **style) for style in styles.values()]
-    figure.legend(handles, list(styles), loc="outside lower center", ncols=4, frameon=False)
 
 
 def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, Series]) -> None:

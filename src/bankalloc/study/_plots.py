@@ -10,7 +10,7 @@ from typing import Any
 from bankalloc.formats._output import check_writable, replacing
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
-from bankalloc.study._summary import conditions_of
+from bankalloc.study._summary import conditions_of, with_short_names
 
 # For each format, the metadata that leaves the date out, so that a figure repeats byte for byte.
 _METADATA: dict[str, Any] = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -58,6 +58,10 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
     ):
         raise ValueError("a plot needs the loads over time: call compare with history=True")
 
+    notes: list[str] = []
+    if not of_bench:
+        rows, notes = with_short_names(rows)
+
     import matplotlib.style
 
     from bankalloc.study._figures import draw, draw_bench, draw_sweep, with_drawable_names
@@ -67,7 +71,7 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
             warnings.filterwarnings("ignore", "Glyph .* missing")
         else:
             rows = with_drawable_names(rows)
-        figure = draw_bench(rows) if of_bench else draw_sweep(rows) if of_sweep else draw(rows)
+        figure = draw_bench(rows) if of_bench else (draw_sweep if of_sweep else draw)(rows, notes)
         dpi = min(110, _MAX_HEIGHT / figure.get_figheight())
         with replacing(path) as file:
             figure.savefig(file, format=format, dpi=dpi, metadata=_METADATA[format])

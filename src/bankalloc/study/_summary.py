@@ -1,11 +1,11 @@
 """Which results belong together, and their means over the seeds, with intervals."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cache
-from itertools import repeat
+from itertools import count
 from math import cos, pi, sin, sqrt, tan
-from os.path import exists
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
@@ -13,8 +13,7 @@ from bankalloc._stored import pickled_by_name
 from bankalloc.sim._geometry import Geometry
 from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
-from bankalloc.study._workloads import is_built_in, is_mix
-from bankalloc.study._workloads._timing import parts_of
+from bankalloc.study._workloads import is_mix
 
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
 
@@ -70,10 +69,7 @@ def differences(results: Iterable[Result]) -> dict[Conditions, dict[str, Any]]:
 
 def with_short_names(results: list[Result]) -> tuple[list[Result], list[str]]:
     """The results with a short name for each mix, and a note for each that gives its real one."""
-    names = dict.fromkeys(result.workload for result in results)
-    mixes = [
-        n for n in names if is_mix(n) and all(is_built_in(p) or exists(p) for p in parts_of(n))
-    ]
+    mixes = list(filter(is_mix, dict.fromkeys(result.workload for result in results)))
     short = {name: f"mix {n}" if len(mixes) > 1 else "mix" for n, name in enumerate(mixes, 1)}
     renamed = [replace(each, workload=short.get(each.workload, each.workload)) for each in results]
     return renamed, [f"{alias}: {name}" for name, alias in short.items()]
@@ -90,34 +86,20 @@ def summarize(
     """
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(METRICS)}")
-    # Each cell has its values by seed, and in their order where a seed comes again.
-    cells: dict[tuple[Conditions, str], dict[int | None, list[Any]]] = {}
+    # A value's key is its seed, and how often that seed came before.
+    cells: dict[tuple[Conditions, str], dict[tuple[int | None, int], Any]] = defaultdict(dict)
+    repeats: dict[object, Iterator[int]] = defaultdict(count)
     for result in results:
-        by_seed = cells.setdefault((conditions_of(result), result.strategy), {})
-        by_seed.setdefault(result.seed, []).append(getattr(result, metric))
+        cell = conditions_of(result), result.strategy
+        cells[cell][result.seed, next(repeats[cell, result.seed])] = getattr(result, metric)
     check_baseline(baseline, [strategy for _, strategy in cells])
 
     summaries = []
-    for (conditions, strategy), by_seed in cells.items():
-        kept = []
-        for seed, values in by_seed.items():
-            bases = (
-                repeat(0)
-                if baseline is None
-                else cells.get((conditions, baseline), {}).get(seed, [])
-            )
-            kept += [a - b for a, b in zip(values, bases, strict=False) if None not in (a, b)]
-        average, low, high = _interval(kept)
-        summaries.append(
-            Summary(
-                strategy=strategy,
-                runs=len(kept),
-                mean=average,
-                low=low,
-                high=high,
-                **conditions._asdict(),
-            )
-        )
+    for (each, strategy), values in cells.items():
+        bases = dict.fromkeys(values, 0) if baseline is None else cells.get((each, baseline), {})
+        kept = [v - bases[key] for key, v in values.items() if None not in (v, bases.get(key))]
+        summary = Summary(each.workload, strategy, len(kept), *_interval(kept))
+        summaries.append(replace(summary, **each._asdict()))
     return summaries
 
 

@@ -213,9 +213,6 @@ class CheckerModel(ReferenceAllocator):
         """Count an ID that is live but lies outside the table, as after it has shrunk."""
         self._loads[self._layout.bank_of(id)] += change
 
-    def hand_out(self, id: int) -> None:
-        self._hand_out(id)
-
     def room(self, among: list[int] | None) -> int:
         if among is None:
             return self.available

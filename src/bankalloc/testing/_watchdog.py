@@ -13,9 +13,6 @@ from collections.abc import Callable
 from math import inf
 from threading import Thread, get_ident
 from time import monotonic, sleep
-from typing import Any, TypeVar
-
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.05  # At most.
 _TRIES = 50
@@ -49,17 +46,18 @@ class Watchdog:
             if self._abandoned:
                 raise Abandoned
 
-    def run(self, work: Callable[[], T]) -> T:
-        """The result of `work`, or a HangError."""
+    def run(self, work: Callable[[], None]) -> None:
+        """Raises what `work` does, or a HangError."""
         if self.timeout is None:
-            return work()
-        outcome: dict[str, Any] = {}
+            work()
+            return
+        errors: list[BaseException] = []
 
         def worker() -> None:
             try:
-                outcome["result"] = work()
+                work()
             except BaseException as error:
-                outcome["error"] = error
+                errors.append(error)
 
         thread = Thread(target=worker, name="check_allocator", daemon=True)
         thread.start()
@@ -73,10 +71,8 @@ class Watchdog:
         except BaseException:
             self._abandon()
             raise
-        if "error" in outcome:
-            raise outcome["error"]
-        result: T = outcome["result"]
-        return result
+        if errors:
+            raise errors[0]
 
     def _abandon(self) -> None:
         """A loop in Python can be stopped, so that it does not slow down the tests that follow."""

@@ -1,7 +1,7 @@
 """The built-in strategies by name, and how a name with options or a class becomes an instance."""
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -33,8 +33,8 @@ STRATEGIES: Mapping[str, StrategyClass] = MappingProxyType(
 _METHODS = [name for name in vars(Strategy) if not name.startswith("_")]
 
 
-def name_of(strategy: str | StrategyClass) -> str:
-    """What results and messages call a strategy."""
+def name_of(strategy: str | Callable[..., object]) -> str:
+    """What results and messages call a strategy, or a user's other class or function."""
     if isinstance(strategy, str):
         return strategy
     if isinstance(strategy, partial):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
-from bankalloc.sim import _specs
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import Context, QpRequest
 from bankalloc.sim._refusal import Refusal, refusal_for
+from bankalloc.sim._strategies import name_of
 from bankalloc.sim._strategies._base import Strategy, StrategyClass
 
 Factory = Callable[[int, int, int], Any]  # From size, num_banks and reserved to an allocator.
@@ -38,13 +38,7 @@ def as_strategy(
     if not callable(factory):
         raise TypeError(f"factory must make a fresh allocator when called, and {factory!r} cannot")
     refusals = refusal_for("no_space", no_space, True), refusal_for("in_use", in_use, True)
-    return FactoryStrategyClass(factory, factory_name(factory), *refusals)
-
-
-def factory_name(factory: Callable[..., object]) -> str:
-    if isinstance(factory, partial):
-        return _specs.label(factory_name(factory.func), factory.keywords)
-    return str(getattr(factory, "__name__", type(factory).__name__))
+    return FactoryStrategyClass(factory, name_of(factory), *refusals)
 
 
 def new_allocator(factory: Factory, name: str, size: int, num_banks: int, reserved: int) -> Any:
