@@ -47,8 +47,8 @@ class Tally:
         if count > self.largest:
             self.largest = count
             at_least.append(0)
-        at_least[count] += 1
-        if at_least[count] == at_least[0]:
+        reached = at_least[count] = at_least[count] + 1
+        if reached == at_least[0]:
             self.smallest = count
 
     def remove(self, key: int) -> None:

@@ -108,11 +108,11 @@ class Player:
         numbering, played = self.numbering, self._log.played + len(self._log.steps)
         self._log = Log(steps, played, times, seconds)
         self._requests.clear()
-        if numbering.time_wait and times is not None:
+        if (waits := numbering.time_wait) and times is not None:
             times = self._wait_clock.advance([step.event for step in steps])
         try:
             for index, step in enumerate(steps):
-                if numbering.time_wait:
+                if waits:
                     numbering.advance(played + index + 1 if times is None else times[index])
                 _ACTIONS[step.op.name](self, index, step.target)
         except Exception as error:
@@ -170,10 +170,10 @@ class Player:
     def _log_qp(
         self, index: int, qpn: int, bank: int, cq: Cq | None, request: QpRequest | None
     ) -> None:
-        loads = self.numbering.qpns.loads
+        loads, log = self.numbering.qpns.loads, self._log
         change = Change(index, qpn, bank, cq, request, loads.total, loads.largest, loads.smallest)
-        self._log.qp_changes.append(change)
-        self._log.qp_samples[index] = change
+        log.qp_changes.append(change)
+        log.qp_samples[index] = change
 
     def _request_for(self, qp: TraceObject) -> QpRequest | None:
         """None for a GSI or SMI QP, and for a QP whose CQ was refused."""

@@ -58,9 +58,8 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
     ):
         raise ValueError("a plot needs the loads over time: call compare with history=True")
 
-    notes: list[str] = []
-    if not of_bench:
-        rows, notes = with_short_names(rows)
+    shown: Any = (rows, []) if of_bench else with_short_names(rows)
+    rows, notes = shown
 
     import matplotlib.style
 
