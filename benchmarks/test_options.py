@@ -73,3 +73,17 @@ def test_first_block_in_fragmented_space(timed, masks):
 
 def copier(allocator):
     return lambda: ((copy.copy(allocator),), {})
+
+
+def test_a_block_after_a_low_free(timed):
+    allocator = BankAllocator(2**21)
+    allocator.free_many(allocator.alloc_many(1_000_000)[1::2])
+    allocator.alloc_block(4)
+
+    def free_a_low_id():
+        allocator.free(allocator.claim(1))
+        return (4,), {}
+
+    group = "alloc_block(4) after one low free"
+    block = timed(group, "500,000 holes", allocator.alloc_block, 1, free_a_low_id, rounds=1, laps=5)
+    assert block.start > 999_999

@@ -28,8 +28,10 @@ def recorder() -> None:
 
     \b
     bankalloc recorder > record.bt
-    sudo BPFTRACE_PERF_RB_PAGES=1024 bpftrace record.bt > host.events 2>&1
+    sudo bpftrace record.bt > host.events 2>&1
     bankalloc compare host.events
+
+    It needs bpftrace 0.22. Only before 0.25, put BPFTRACE_PERF_RB_PAGES=1024 after sudo.
     """
     print((files("bankalloc.formats") / "record.bt").read_text("utf-8"), end="")
 
