@@ -23,6 +23,8 @@ class Refusal:
         """Whether a returned value is a refusal. False is not 0."""
         if not self.usual and not self.values:
             return False
+        if type(result) is int and result >= 0 and result not in self.values:  # Nearly every call.
+            return False
         result = plain(result)
         if self.usual and (result is False or (isinstance(result, Real) and result < 0)):
             return True
