@@ -76,7 +76,8 @@ def with_geometry(command: Callable[..., None]) -> Callable[..., None]:
     If that argument is `geometries`, the two counts of banks may be lists.
     """
     own = dict(inspect.signature(command).parameters)
-    sweeps = own.pop("geometry", None) is None and own.pop("geometries")
+    sweeps = "geometries" in own
+    del own["geometries" if sweeps else "geometry"]
     flags = _GEOMETRY | _BANK_LISTS if sweeps else _GEOMETRY
 
     @functools.wraps(command)
@@ -87,11 +88,7 @@ def with_geometry(command: Callable[..., None]) -> Callable[..., None]:
         if not sweeps:
             return command(geometry=Geometry(**given), **arguments)
         lists = {n: numbers(n, given[n], int) if n in _BANK_LISTS else [given[n]] for n in given}
-        chosen = (
-            dict(zip(lists, values, strict=True))
-            for values in _specs.bounded_product(lists.values())
-        )
-        return command(geometries=[Geometry(**each) for each in chosen], **arguments)
+        return command(geometries=[Geometry(**each) for each in _specs.choices(lists)], **arguments)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     own |= {n: inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in flags.items()}

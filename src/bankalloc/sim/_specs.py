@@ -43,16 +43,20 @@ def sweep(text: str) -> list[Spec]:
             if not key or "" in lists[key]:
                 raise ValueError(f"{text!r}: {part!r} lacks a key or a value")
     name = name_in(text)
-    chosen = (dict(zip(lists, values, strict=True)) for values in bounded_product(lists.values()))
     return [
         Spec(label(name, texts), name, {key: _value(each) for key, each in texts.items()})
-        for texts in chosen
+        for texts in choices(lists)
     ]
 
 
 def labels(spec: object) -> list[Any]:
     """The label of each of a sweep's combinations. Anything but text stands for itself."""
     return [each.label for each in sweep(spec)] if isinstance(spec, str) else [spec]
+
+
+def choices(lists: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Every way to choose one value for each key."""
+    return [dict(zip(lists, values, strict=True)) for values in bounded_product(lists.values())]
 
 
 def bounded_product(lists: Collection[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
