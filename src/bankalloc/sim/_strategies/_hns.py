@@ -61,12 +61,13 @@ class HnsAffinity(Banked):
 
     _kernel_banks: Sequence[int] | None = None  # The banks that the kernel's CQs may use.
     _banks_beside = qp_banks_beside(Geometry(), "")  # An instance has its own on other devices.
+    _needs_hns_banks = False
 
     def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
         if free_mr not in (False, True):
             raise ValueError(f"free_mr must be true or false, not {free_mr!r}")
         if not has_hns_banks(geometry):
-            if free_mr or isinstance(self, HnsLimitBank):  # These describe particular hardware.
+            if free_mr or self._needs_hns_banks:  # These describe particular hardware.
                 raise ValueError(
                     f"{'free_mr' if free_mr else type(self).__name__} needs 8 QP banks and 4 CQ"
                     f" banks, not {geometry.qp_banks} and {geometry.cq_banks}"
@@ -113,6 +114,7 @@ class HnsLimitBank(HnsContext):
     """`hns-limit-bank`: contexts get CQ bank 0 or 3; UD and many-SGE QPs, QP bank 1 or 6."""
 
     context_banks = (0, 3)
+    _needs_hns_banks = True
 
     def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
         banks = super().qp_banks(request)
