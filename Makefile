@@ -45,7 +45,7 @@ test-free-threaded: .venv/.dev
 	BANKALLOC_COMPILE=1 $(PIP) --python .venv-free-threaded/bin/python install ".[testing]" --group test
 	.venv-free-threaded/bin/python -m pytest tests/core $(ARGS)
 
-# The C library without Python, and the layout of all C and C++. CONTRIBUTING.md lists the tools.
+# The C library without Python, and the layout of all C and C++. .ci/run lists the tools.
 test-c: .venv/.dev
 	clang-format --dry-run --Werror src/bankalloc/c/* tests/c/*.c benchmarks/*.cpp examples/*/*.[ch]pp
 	$(BIN)/python -m pytest -n auto --dist loadfile -m c tests/c examples/cpp_device $(ARGS)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class AllocatorBase(EngineOwner):
-    """A copy gets an engine of its own, and keeps the class and any attributes of the original."""
+    """Counts, iterates and copies. A copy has its own engine, and the same class and attributes."""
 
     def __len__(self) -> int:
         return self._engine.count_live()

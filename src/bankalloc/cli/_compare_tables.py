@@ -101,9 +101,9 @@ def _table_of_means(results: list[Result], metric: str, baseline: str | None) ->
 def _cell(summary: Summary, metric: str, signed: bool) -> str:
     if summary.mean is None:
         return "-"
-    digits = (
-        ".3f" if signed and metric == "imbalance" else _TOPICS[metric][0]
-    )  # Gains can be small.
+    digits, _ = _TOPICS[metric]
+    if metric == "imbalance" and signed:  # Gains can be small.
+        digits = ".3f"
     if metric == "peak_bank_load" and summary.runs > 1:
         digits = ".1f"
     if metric == "failures" and 0 < abs(summary.mean) < 1:  # A failure must not round to 0.

@@ -13,7 +13,7 @@ from bankalloc.sim._strategies._base import Strategy, StrategyClass
 
 Factory = Callable[[int, int, int], Any]  # From size, num_banks and reserved to an allocator.
 
-NO_SPACE, _IN_USE = refusal_for("no_space", usual=True), refusal_for("in_use", usual=True)
+_NO_SPACE, _IN_USE = refusal_for("no_space", usual=True), refusal_for("in_use", usual=True)
 
 
 def as_strategy(
@@ -58,7 +58,7 @@ class FactoryStrategyClass:
 
     factory: Factory
     __name__: str
-    no_space: Refusal = NO_SPACE  # Pickles of release 0.3 lack these two, here and below.
+    no_space: Refusal = _NO_SPACE  # Pickles of release 0.3 lack these two, here and below.
     in_use: Refusal = _IN_USE
 
     def __call__(self, geometry: Geometry) -> Strategy:
@@ -72,7 +72,7 @@ class FactoryStrategyClass:
 class FactoryStrategy:
     qpns: Any
     cqns: Any
-    no_space: Refusal = NO_SPACE
+    no_space: Refusal = _NO_SPACE
     in_use: Refusal = _IN_USE
 
     def alloc_qpn(self, request: QpRequest) -> int:
