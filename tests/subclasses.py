@@ -1,4 +1,4 @@
-"""Classes as a user would write them. Stored pickles name them, so they stay as they are."""
+"""Classes as a user would write them. Stored pickles name them, so their names must stay."""
 
 from dataclasses import dataclass
 
@@ -52,8 +52,8 @@ class Logged(Device):
         super().__init__(*arguments)
         self.log = []
 
-    def open_context(self):
-        self.log.append(super().open_context())
+    def open_context(self, pid=None, comm=None):
+        self.log.append(super().open_context(pid, comm))
         return self.log[-1]
 
 

@@ -1,10 +1,10 @@
 """What earlier releases stored still opens, and what they measured still holds."""
 
-import copy
 import json
 import pickle
-import pickletools
 import pkgutil
+import subprocess
+import sys
 import typing
 from dataclasses import asdict, replace
 from importlib import import_module
@@ -12,12 +12,12 @@ from itertools import groupby, islice
 
 import pytest
 
-from bankalloc import study
+from bankalloc import BankAllocator, Ida, study
 from bankalloc.formats import ListedQp, read_trace, write_trace
 from bankalloc.sim import STRATEGIES, Device, Event, Geometry, as_strategy, replay
 from tests import subclasses
 from tests.sim.test_device import carry_on
-from tests.support import BUNDLED, DATA
+from tests.support import BUNDLED, DATA, ROOT
 
 STORED = DATA / "stored"
 EVENTS = [
@@ -26,6 +26,11 @@ EVENTS = [
     Event("create_qp", "q", "c", "UD", "x", "x", 3, 2),
     Event("close_ctx", "c"),
 ]
+
+
+def without(values, *fields):
+    """Results or summaries as a release that lacked these fields has them."""
+    return [replace(each, **dict.fromkeys(fields)) for each in values]
 
 
 @pytest.fixture(params=["as stored", "stored again"])
@@ -48,7 +53,8 @@ def test_events_and_outcomes_load_whole(old):
 def test_geometries_and_results_load_whole(old):
     assert old["geometry"] == Geometry(100, 50, 3, 1, 5, 2)
     assert asdict(old["geometry"])["qp_bank_masks"] is None
-    assert old["results"] == study.compare({"w": EVENTS}, ["ida", "banked"], history=True)
+    new = study.compare({"w": EVENTS}, ["ida", "banked"], history=True)
+    assert old["results"] == without(new, "affinity_floor", "peak_bank_load", "geometry")
     assert replace(old["results"][0], failures=1).affinity_floor is None
     assert study.summarize(old["results"])[0].mean == 1
 
@@ -89,7 +95,7 @@ def test_a_reference_allocator_goes_on():
     assert (len(model), model.loads[:2], model.alloc()) == (9, (2, 3), 24)
 
 
-def test_a_subclass_that_knows_no_owners_still_replays_a_recording():
+def test_a_replay_calls_a_subclasss_methods():
     device = subclasses.Logged()
     list(replay(read_trace(BUNDLED / "mpi.events"), device))
     assert len(device.log) == 18
@@ -104,22 +110,38 @@ def test_version_2_objects_load():
     assert stored["outcomes"][0].created.comm == "job"
     assert stored["geometry"] == Geometry(qp_bank_masks=[8])
     assert stored["results"][0].history_times == (0.5, 2.5, 2.5)
-    assert stored["summaries"] == study.summarize(stored["results"])
+    assert stored["summaries"] == [
+        replace(each, weight="events") for each in study.summarize(stored["results"])
+    ]
     assert stored["explanation"] == study.explain(events)
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
-def test_new_pickles_hold_no_private_attribute(strategy):
-    device = Device(strategy)
-    kept = device, list(replay(EVENTS[:3], device)), study.compare({"w": EVENTS}, [strategy])
-    words = [word for _, word, _ in pickletools.genops(pickle.dumps(kept)) if isinstance(word, str)]
-    assert {word for word in words if word.startswith("_")} <= {"_unpickle"}
-    modules = {word for word in words if word.startswith("bankalloc")}
-    assert modules <= {"bankalloc._stored", "bankalloc._allocator"}
-    assert copy.deepcopy(kept)[0].create_qp().qpn == device.create_qp().qpn
+def state_of(device):
+    views = {name: list(getattr(device, name)) for name in ("qps", "cqs", "contexts")}
+    loads = {name: list(getattr(device, name)) for name in ("qp_loads", "cq_loads")}
+    waiting = list(map(list, device.waiting.items()))
+    return {
+        "repr": repr(device),
+        **views,
+        **loads,
+        "waiting": waiting,
+        "events": len(device.events),
+    }
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.pickle")), ids=lambda path: path.name)
+def test_each_pickle_opens_in_a_process_that_has_imported_nothing(path):
+    code = "import pickle, sys; pickle.load(sys.stdin.buffer)"
+    subprocess.run([sys.executable, "-c", code], input=path.read_bytes(), cwd=ROOT, check=True)
+
+
+def test_new_pickles_call_no_migration():
+    device = Device("adaptive")
+    kept = device, list(replay(EVENTS[:3], device)), study.compare({"w": EVENTS}, ["ida"])
+    assert b"_stored" not in pickle.dumps(kept)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_every_public_class_and_function_is_found_where_a_release_had_it(version):
     stored = pickle.loads((STORED / f"names-v{version}.pickle").read_bytes())
     assert len(stored) > 30
@@ -173,7 +195,9 @@ def test_devices_from_version_3_keep_their_waiting_numbers(third):
         fresh = Device(strategy, Geometry(256, 64), time_wait=5)
         list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), fresh))
         assert stored.waiting == fresh.waiting != {}
-        assert stored.create_qp(qpn=250).qpn == fresh.create_qp(qpn=250).qpn
+        for device in (stored, fresh):
+            device.create_qp(qpn=250)
+        assert state_of(stored) | {"repr": ""} == state_of(fresh) | {"repr": ""}
         assert carry_on(stored) == carry_on(fresh)
         stored.advance(5), fresh.advance(5)
         assert carry_on(stored) == carry_on(fresh)
@@ -190,9 +214,10 @@ def test_other_objects_from_version_3_load_whole(third):
         assert [stored.alloc() for _ in range(49)] == [fresh.alloc() for _ in range(49)]
     assert third["geometry"] == Geometry()
     results = study.compare(["servers"], ["ida", "banked"], weight="time", time_wait=2)
-    assert (third["results"], third["results"][0].time_wait) == (results, 2)
-    assert (third["results"][0].geometry, third["summaries"][0].geometry) == (None, None)
-    assert third["summaries"] == study.summarize(third["results"]) == study.summarize(results)
+    assert third["results"] == without(results, "peak_bank_load", "geometry")
+    assert third["summaries"] == [
+        replace(each, time_wait=0, weight="events") for each in study.summarize(third["results"])
+    ]
     assert third["explanation"] == study.explain("nvme", time_wait=5)
     for stored, new in zip(
         third["bench"], study.bench(size=1024, live=64, time_wait=10), strict=True
@@ -211,7 +236,7 @@ def released_figures():
         options = {key: figures[key] for key in ("weight", "time_wait") if key in figures}
         return row["geometry"], options | {"seed": row["seed"]}, planned
 
-    for version in (1, 2, 3):
+    for version in (1, 2, 3, 4):
         rows = map(json.loads, (STORED / f"figures-v{version}.jsonl").read_text().splitlines())
         for (geometry, options, _), group in groupby(rows, key=call):
             yield geometry, options, [row["figures"] for row in group]
@@ -250,3 +275,51 @@ def test_a_device_of_version_4_keeps_its_ratio_of_banks():
         fresh = Device(name, Geometry(256, 64, qp_banks=16))
         list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), fresh))
         assert carry_on(device) == carry_on(fresh)
+
+
+V4 = json.loads((STORED / "objects-v4.json").read_text())
+
+
+@pytest.fixture(params=["as stored", "stored again"])
+def fourth(request):
+    objects = pickle.loads((STORED / "objects-v4.pickle").read_bytes())
+    return objects if request.param == "as stored" else pickle.loads(pickle.dumps(objects))
+
+
+def test_devices_from_version_4_go_on_as_they_did_then(fourth):
+    assert fourth["devices"].keys() == V4["devices"].keys()
+    for name, device in fourth["devices"].items():
+        found = state_of(device) | {"then": carry_on(device)}
+        device.advance(5)
+        assert found | {"after the wait": carry_on(device)} == V4["devices"][name], name
+
+
+def test_values_from_version_4_keep_every_field(fourth):
+    for key in ("events", "geometries", "results", "summaries", "bench", "explanation"):
+        found = json.loads(json.dumps(fourth[key], default=asdict))
+        pairs = [(found, V4[key])] if key == "explanation" else zip(found, V4[key], strict=True)
+        for values, expected in pairs:
+            assert values == dict.fromkeys(values) | expected  # A later field is None.
+    assert [each.event for each in fourth["outcomes"]] == fourth["events"]
+    assert (fourth["tagged"].tag, fourth["tagged"].time) == ("mine", 1.5)
+    assert {each.alloc_cqn(None) for each in fourth["strategies"].values()} == {0}
+    assert replace(fourth["geometries"][0], qp_bank_masks=[8]).qp_banks == 2
+
+
+def test_allocators_and_snapshots_from_version_4_go_on_as_they_did_then(fourth):
+    restored = {name: BankAllocator.restore(V4["snapshots"][name]) for name in ("cyclic", "masks")}
+    for name, allocator in [*fourth["allocators"].items(), *restored.items()]:
+        assert [allocator.alloc() for _ in range(40)] == V4["allocators"][name]
+    assert list(fourth["ida"]) == list(Ida.restore(V4["snapshots"]["ida"])) == [0, 100]
+
+
+def test_a_record_from_version_4_is_the_same_in_its_trace_and_its_pickle(fourth):
+    events = [replace(each, origin="") for each in read_trace(STORED / "trace-v1-record.csv.gz")]
+    assert list(map(asdict, events)) == list(map(asdict, fourth["devices"]["adaptive"].events))
+
+
+def test_every_field_of_a_result_and_a_summary_takes_part_in_equality():
+    (result,) = study.compare({"w": EVENTS}, ["ida"])
+    for value in (result, *study.summarize([result])):
+        for name in asdict(value):
+            assert replace(value, **{name: -99}) != value, name

@@ -2,7 +2,7 @@
 
 import os as _os
 
-from bankalloc import _stored  # noqa: F401 - it lets old pickles find modules that have moved.
+from bankalloc import _stored  # noqa: F401 - it lets stored pickles find modules that have moved.
 from bankalloc._allocator import BankAllocator
 from bankalloc._core import ENGINE
 from bankalloc._errors import (

@@ -233,8 +233,7 @@ class BankAllocator(snapshots.AllocatorBase):
         return snapshots.load(data, "BankAllocator", 3, _from_snapshot)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        subclass = () if type(self) is BankAllocator else (type(self),)
-        return _unpickle, (BankAllocator.snapshot(self), *subclass), self.__getstate__() or None
+        return _unpickle, (BankAllocator.snapshot(self), type(self)), self.__getstate__() or None
 
     def __contains__(self, id: object) -> bool:
         return self._engine.is_live(index(cast(SupportsIndex, id)))

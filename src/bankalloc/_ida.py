@@ -107,8 +107,7 @@ class Ida(snapshots.AllocatorBase):
         return snapshots.load(data, "Ida", 1, _from_snapshot)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        subclass = () if type(self) is Ida else (type(self),)
-        return _unpickle, (Ida.snapshot(self), *subclass), self.__getstate__() or None
+        return _unpickle, (Ida.snapshot(self), type(self)), self.__getstate__() or None
 
     def __contains__(self, id: object) -> bool:
         return self.exists(cast(SupportsIndex, id))

@@ -56,7 +56,7 @@ def test_progress_shows_on_a_terminal(run, monkeypatch):
     monkeypatch.setattr("bankalloc.cli._terminal._PROGRESS_DELAY", 0)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "4 of 8 runs done; 256 live, wait 0: 4,096 pairs" in run(*SMALL).err
+    assert "256 live, wait 0: 4,096 pairs" in run(*SMALL).err
 
 
 @pytest.mark.parametrize(

@@ -30,29 +30,15 @@ def results(done):
 
 def test_json_and_csv_have_every_metric(run):
     as_json = run("compare", "--workload", "nvme", "--format", "json")
-    assert json.loads(as_json.out)["version"] == 1
-    assert json.loads(as_json.out)["sources"] == {"nvme": "recorded"}
-    assert [list(row) for row in results(as_json)] == [
-        [*KEYS, "affinity_floor", "seed", *LATER, "geometry"]
-    ] * 5
+    assert json.loads(as_json.out) == {"version": 2, "results": results(as_json)}
+    columns = [*KEYS, "source", "affinity_floor", "seed", "weight", *LATER, *asdict(Geometry())]
+    assert [list(row) for row in results(as_json)] == [[*columns, "geometry"]] * 5
     as_csv = csv.DictReader(
         io.StringIO(run("compare", "--workload", "nvme", "--format", "csv").out)
     )
-    assert as_csv.fieldnames == [
-        *KEYS,
-        "source",
-        "affinity_floor",
-        "seed",
-        "weight",
-        *LATER,
-        *asdict(Geometry()),
-    ]
+    assert as_csv.fieldnames == columns
     assert list(as_csv) == [
-        {
-            key: "" if value is None else str(value)
-            for key, value in (row.pop("geometry") | row).items()
-        }
-        | {"source": "recorded", "weight": "events"}
+        {key: "" if row[key] is None else str(row[key]) for key in columns}
         for row in results(as_json)
     ]
 
@@ -99,19 +85,6 @@ def test_progress_shows_only_on_a_terminal(run, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     shown = run("compare", "--workload", "nvme", "--workload", "mpi").err
     assert "5 of 10 runs done; mpi: 630 events" in shown
-
-
-def test_json_and_csv_only_gain_on_the_first_release(run):
-    arguments = "compare", "--workload", "nvme", "--workload", "churn", "--format"
-    old, new = (
-        json.loads((DATA / "stored" / "compare-v1.json").read_text()),
-        run(*arguments, "json"),
-    )
-    assert [{key: row[key] for key in KEYS} for row in results(new)] == old.pop("results")
-    assert json.loads(new.out).items() > old.items()
-    old_lines = (DATA / "stored" / "compare-v1.csv").read_text().splitlines()
-    new_lines = run(*arguments, "csv").out.splitlines()
-    assert all(b.startswith(f"{a},") for a, b in zip(old_lines, new_lines, strict=True))
 
 
 def test_the_default_output_leads_with_balance_and_the_floor(run):
@@ -171,7 +144,7 @@ def test_a_target_fails_before_the_run_and_a_failed_plot_keeps_the_table(run, mo
 
 def test_a_users_recording_compares_by_time(run):
     given = run("compare", BUNDLED / "mpi.events", "--weight", "time", "--format", "json")
-    assert json.loads(given.out)["weight"] == "time"
+    assert {row["weight"] for row in results(given)} == {"time"}
     assert results(given) != results(run("compare", "mpi", "--format", "json"))
 
 
@@ -230,6 +203,11 @@ def holds(old, new):
     ("file", "command"),
     [
         ("explain-v1.json", "explain servers --weight time"),
+        ("compare-v1.json", "compare --workload nvme --workload churn"),
+        (
+            "compare-v1-sweep.json",
+            "compare nvme --strategy ida --strategy adaptive --time-wait 0,5",
+        ),
         (
             "compare-v1-seeds.json",
             "compare --workload nvme --workload survivors:clients=20 --strategy ida"
@@ -242,16 +220,29 @@ def holds(old, new):
         ),
     ],
 )
-def test_json_only_gains_on_later_releases(run, file, command):
+def test_json_has_every_value_of_earlier_releases(run, file, command):
     old = json.loads((DATA / "stored" / file).read_text())
+    if "results" in old:  # Version 2 of compare has these in each result.
+        sources, shared = old.pop("sources"), {"weight": old.pop("weight", "events")}
+        for row in old["results"]:
+            row |= shared | {"source": sources[row["workload"]]}
+        old = {key: each for key, each in old.items() if key != "time_wait"} | {"version": 2}
     assert holds(old, json.loads(run(*command.split(), "--format", "json").out))
 
 
-def test_csv_only_gains_on_the_third_release(run):
-    command = "compare servers --strategy ida --weight time --time-wait 2 --format csv"
-    old = (DATA / "stored" / "compare-v1-wait.csv").read_text().splitlines()
-    new = run(*command.split()).out.splitlines()
-    assert all(f"{b},".startswith(f"{a},") for a, b in zip(old, new, strict=True))
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [
+        ("compare-v1.csv", "compare --workload nvme --workload churn"),
+        ("compare-v1-wait.csv", "compare servers --strategy ida --weight time --time-wait 2"),
+        ("compare-v1-sweep.csv", "compare nvme --strategy ida --strategy adaptive --time-wait 0,5"),
+    ],
+)
+def test_csv_has_every_cell_of_earlier_releases(run, file, command):
+    old = csv.DictReader(io.StringIO((DATA / "stored" / file).read_text()))
+    new = csv.DictReader(io.StringIO(run(*command.split(), "--format", "csv").out))
+    assert new.fieldnames[: len(old.fieldnames)] == old.fieldnames
+    assert holds(list(old), list(new))
 
 
 SWEEP = (
@@ -277,7 +268,6 @@ def test_a_sweep_has_a_row_for_each_device_and_wait_in_every_format(run):
         in run(*SWEEP.split(), "--format", "markdown").out
     )
     found = json.loads(run(*SWEEP.split(), "--format", "json", "--jobs", 2).out)
-    assert found["time_wait"] is None
     for key in ("results", "summary"):
         assert [(r["geometry"]["qp_banks"], r["time_wait"]) for r in found[key][::2]] == wanted
     rows = list(csv.DictReader(io.StringIO(run(*SWEEP.split(), "--format", "csv").out)))
@@ -308,7 +298,7 @@ def test_a_mix_goes_into_every_command_and_a_table_names_it_once(run):
     trace = run("workload", mix).out
     (direct,) = results(run("compare", "--workload", mix, "--strategy", "ida", "--format", "json"))
     (piped,) = results(run("compare", "-", "--strategy", "ida", "--format", "json", stdin=trace))
-    assert direct == piped | {"workload": mix, "seed": 0}
+    assert direct == piped | {"workload": mix, "seed": 0, "source": "synthetic"}
     assert run("replay", mix, "--until", 400) == run("replay", "-", "--until", 400, stdin=trace)
     assert "the kernel" in run("explain", mix, "--weight", "time").out
     twice = (

@@ -20,3 +20,8 @@ def test_the_allocator_alone_loads_no_machinery_for_files():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "bankalloc" in loaded
     assert not {"importlib.abc", "importlib.resources", "pathlib", "tempfile"} & {*loaded}
+
+
+def test_no_import_hook_is_installed():
+    code = "import sys; old = [*sys.meta_path]; import bankalloc.study; assert sys.meta_path == old"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from bankalloc import FormatError, InUseError, NotAllocatedError
+from bankalloc import InUseError, NotAllocatedError
 from bankalloc.formats import read_trace
 from bankalloc.sim import STRATEGIES, Device, Geometry, replay
 from tests.support import DATA
@@ -168,11 +168,6 @@ def test_copies_and_stored_pickles_go_on_identically(strategy):
         twins += [copy.copy(stored[strategy]), stored[strategy]]
     assert {twin.qp_loads + twin.cq_loads for twin in twins} == {device.qp_loads + device.cq_loads}
     assert [carry_on(twin) for twin in twins] == [carry_on(device)] * len(twins)
-
-
-def test_a_pickle_from_a_later_release_is_refused():
-    with pytest.raises(FormatError, match="version 5"):
-        Device().__setstate__((5, {}))
 
 
 def test_a_context_knows_its_process():

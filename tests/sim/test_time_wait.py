@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bankalloc import BankAllocWarning, InUseError, NoSpaceError
+from bankalloc import InUseError, NoSpaceError
 from bankalloc.formats import read_trace, write_trace
 from bankalloc.sim import STRATEGIES, Banked, Device, Event, Geometry, replay
 from bankalloc.study import compare, events, explain
@@ -167,19 +167,22 @@ def test_replay_advances_the_clock_before_each_event():
     assert [o.number for o in replay(trace, Device("ida", time_wait=3))] == [8, None, 9, 10, 8]
 
 
-def test_without_a_wait_odd_times_and_a_subclasss_own_names_still_work():
-    class Older(Device):
-        def __init__(self):
-            super().__init__()
-            self.now, self.events, self.contexts, self.waiting, self.time_wait = "a", *"bcde"
+@pytest.mark.parametrize("wait", [0, 1])
+def test_a_replay_calls_a_subclasss_advance(wait):
+    class Ticking(Device):
+        def advance(self, now):
+            ticks.append(now)
+            super().advance(now)
 
-        def advance(self):
-            raise AssertionError
+    ticks = []
+    trace = [Event("open_ctx", str(time), time=time) for time in (1, None, 3)]
+    list(replay(trace, Ticking(time_wait=wait)))
+    assert ticks == [1, 3]
 
+
+def test_a_time_that_the_clock_refuses_is_an_error_only_under_a_wait():
     trace = [Event("open_ctx", str(time), time=time) for time in (-1, float("nan"), 3)]
-    device = Older()
-    assert len(list(replay(trace, device))) == 3
-    assert (device.now, copy.copy(device).events) == ("a", "b")
+    assert len(list(replay(trace, device := Device()))) == device.now == 3
     with pytest.raises(ValueError, match="now must be finite and at least 0, not -1"):
         list(replay(trace, Device(time_wait=1)))
 
@@ -234,14 +237,10 @@ def test_stored_devices_keep_their_waiting_numbers_and_record():
         assert device.create_qp(qpn=8).qpn == 8
 
 
-@pytest.mark.parametrize("name", ["time_wait", "now"])
-def test_assigning_the_wait_or_the_clock_warns_that_it_does_nothing(name):
-    device = Device("ida")
-    with pytest.warns(BankAllocWarning, match=f"assigning {name} has no effect") as caught:
-        setattr(device, name, 60)
-    assert (caught[0].filename, getattr(copy.copy(device), name)) == (__file__, 60)
-    delattr(device, name)
-    assert getattr(device, name) == 0
+@pytest.mark.parametrize("name", ["time_wait", "now", "waiting", "events", "contexts"])
+def test_the_clock_and_the_views_cannot_be_assigned(name):
+    with pytest.raises(AttributeError, match=name):
+        setattr(Device(), name, 60)
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,9 @@ def test_every_metric_on_a_worked_example():
         ns_per_event=None,
         source="trace",
         history=(),
+        affinity_floor=1.0,
+        peak_bank_load=1,
+        geometry=Geometry(num_qps=11),
     )
     samples = [(events, sum(loads)) for events, loads in result.history]
     assert samples == [(5, 1), (6, 2), (7, 3), (9, 2), (10, 3), (11, 1)]

@@ -1,7 +1,7 @@
 """Seeds, intervals, baselines and executors."""
 
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from multiprocessing import get_context
 
 import pytest
@@ -15,7 +15,7 @@ from tests.support import DATA
 
 def made_up(strategy, values):
     (result,) = compare({"w": []}, {strategy: "ida"})
-    return [replace(result, seed=seed, imbalance=value) for seed, value in values.items()]
+    return [replace(result, seed=s, imbalance=value, geometry=None) for s, value in values.items()]
 
 
 def test_only_synthetic_workloads_run_on_each_seed():
@@ -64,7 +64,7 @@ def test_an_executor_changes_neither_results_nor_order_nor_warnings(make):
         with pytest.warns(BankAllocWarning, match="began late") as caught:
             results = compare(workloads, strategies, seeds=2, history=True, executor=executor)
         assert len(caught) == 1
-        return list(map(asdict, results))
+        return results
 
     with make(2) as executor:
         assert run(executor) == run(None)
@@ -99,14 +99,14 @@ def test_a_sweep_gives_the_results_of_its_single_runs_in_order():
         found = compare(
             workloads, ["ida", "adaptive"], geometry, time_wait=wait, seeds=2, executor=executor
         )
-        return list(map(asdict, found))
+        return found
 
     singly = [row for geometry in DEVICES for wait in (0, 7) for row in run(geometry, wait)]
     with ThreadPoolExecutor(2) as pool:
         assert (
             run(DEVICES, (0, 7, 7.0))
             == run(iter(DEVICES), [0, 7], pool)
-            == sorted(singly, key=lambda r: r["workload"])
+            == sorted(singly, key=lambda r: r.workload)
         )
     assert compare(["near-full"], ["ida"])[0].geometry == Geometry()
 

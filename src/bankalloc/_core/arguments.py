@@ -11,8 +11,8 @@ NONE = -1  # What an engine returns in place of an ID, a slot or a bank when the
 class DefaultCount(int):
     """A bank count that the caller did not give, so bank masks may imply another."""
 
-    def __reduce__(self) -> tuple[type[int], tuple[int]]:
-        return int, (int(self),)  # So that no pickle names this class.
+    def __deepcopy__(self, memo: object) -> int:
+        return int(self)  # So that `dataclasses.asdict` gives a plain number.
 
 
 QP_BANKS = DefaultCount(8)

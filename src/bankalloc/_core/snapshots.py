@@ -1,7 +1,7 @@
 """Reading out the two allocators: iteration, snapshots, copies and pickles.
 
-A snapshot is a plain dict, and has the lowest version that can hold it: 2 if there are masks, 3
-if there are retired IDs. An older release then refuses what it would get wrong, and reads the rest.
+A snapshot is a plain dict, and has the lowest version that can hold it: 2 if there are masks, and 3
+if there are retired IDs.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -46,9 +46,10 @@ class AllocatorBase(EngineOwner):
         return twin
 
     def __getstate__(self) -> Any:
-        attributes, slots = attributes_of(self)
+        state: Any = object.__getstate__(self)
+        slots = state[1] if isinstance(state, tuple) else {}
         slots.pop("_engine", None)
-        return (attributes, slots) if slots else attributes
+        return (dict(vars(self)), slots) if slots else dict(vars(self))
 
     def __setstate__(self, state: Any) -> None:
         set_attributes(self, state)
@@ -62,12 +63,6 @@ class AllocatorBase(EngineOwner):
     def _check(self) -> None:
         """Assert the invariants."""
         self._engine.check()
-
-
-def attributes_of(owner: object) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What an object has in its `__dict__`, and in any `__slots__`."""
-    state: Any = object.__getstate__(owner)
-    return dict(vars(owner)), state[1] if isinstance(state, tuple) else {}
 
 
 def set_attributes(owner: object, state: Any) -> None:

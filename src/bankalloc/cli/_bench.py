@@ -52,7 +52,7 @@ def bench(
     waits = opt.numbers("time_wait", time_wait, int)
     with progress(unit="pairs") as update:
         given: Any = {"size": size, "num_banks": banks, "live": fills, "time_wait": waits}
-        results = study.bench(opt.factories(allocator), seed=seed, _progress=update, **given)
+        results = study.bench(opt.factories(allocator), seed=seed, progress=update, **given)
     try:
         if format == "csv":
             print_csv(asdict(results[0]), map(astuple, results))

@@ -115,20 +115,16 @@ def _strategies(specs: list[str], allocators: list[str] | None) -> list[object]:
 def _print(
     results: list[study.Result], format: Format, time: bool, summary: bool, baseline: str | None
 ) -> None:
-    keys = [key for key in COLUMNS if time or key != "ns_per_event"]
+    keys = [key for key in COLUMNS if key != "geometry" and (time or key != "ns_per_event")]
+    keys += GEOMETRY_FIELDS
+    values = (vars(result) | conditions_of(result).settings() for result in results)
+    rows = [{key: each[key] for key in keys} for each in values]
     if format == "csv":
-        keys = [key for key in keys if key != "geometry"] + GEOMETRY_FIELDS
-        rows = (vars(result) | conditions_of(result).settings() for result in results)
-        print_csv(keys, ([row[key] for key in keys] for row in rows))
+        print_csv(keys, (row.values() for row in rows))
     elif format == "json":
-        keys = [key for key in keys if key not in ("source", "weight")]
-        document = {
-            "version": 1,
-            "results": [{key: getattr(result, key) for key in keys} for result in results],
-            "sources": {result.workload: result.source for result in results},
-            "weight": results[0].weight,
-            "time_wait": results[0].time_wait if len({r.time_wait for r in results}) == 1 else None,
-        }
+        for row, result in zip(rows, results, strict=True):
+            row["geometry"] = result.geometry
+        document: dict[str, object] = {"version": 2, "results": rows}
         if summary:
             document["baseline"] = baseline
             document["summary"] = study.summarize(results, baseline=baseline)

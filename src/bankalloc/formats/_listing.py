@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bankalloc import FormatError
-from bankalloc._stored import pickled_by_name
 from bankalloc.formats._listing_fields import QP_LOOKALIKE, cleaned, fields_in, is_blank
 from bankalloc.formats._source import Source, open_text, warn
 from bankalloc.sim._geometry import MAX_COUNT
@@ -57,7 +56,6 @@ _TWO_HEADINGS = re.compile(r"\S(?:\t|[,;](?! )|  )\s*\S")
 _Row = dict[str, str]
 
 
-@pickled_by_name("formats")
 class ListedQp(NamedTuple):
     """One QP of a listing. A kernel user has no `pid`, and its module as `comm`."""
 

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 
 from bankalloc._core.arguments import CQ_BANKS, QP_BANKS, DefaultCount, integer
 from bankalloc._core.layout import Layout, layout_for
-from bankalloc._stored import pickled_by_name
 
 MAX_COUNT = 2**24  # A QPN has 24 bits on the wire.
 
 
-@pickled_by_name("sim")
 @dataclass(frozen=True)
 class Geometry:
     """How many QPNs and CQNs a device has, how many are reserved, and in how many banks.
@@ -41,6 +39,9 @@ class Geometry:
             kind = DefaultCount if isinstance(count, DefaultCount) else int
             object.__setattr__(self, names[0], kind(layout.num_banks))
             object.__setattr__(self, names[1], layout.masks)
+
+    def __deepcopy__(self, memo: object) -> "Geometry":
+        return self  # It is immutable, and a copy would forget which counts were given.
 
     def _require(self, name: str, low: int, high: int) -> None:
         object.__setattr__(self, name, integer(name, getattr(self, name), low, high))

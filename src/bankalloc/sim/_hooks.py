@@ -2,11 +2,10 @@
 
 import inspect
 
-from bankalloc._stored import Stateful
 from bankalloc.sim._objects import Context, Cq, Qp, QpRequest
 
 
-class Hooks(Stateful):
+class Hooks:
     """Called before and after each of the device's six calls. Override what you need.
 
     If a `pre_` hook raises, nothing has changed. If `post_open_context` or a

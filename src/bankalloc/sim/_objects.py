@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from bankalloc._stored import pickled_by_name
+from bankalloc.sim._immutable import immutable
 from bankalloc.sim._trace import SPECIAL_QPNS
 
 
-@pickled_by_name("sim")
+@immutable
 @dataclass(frozen=True, eq=False, slots=True)
 class Context:
     """A user process's handle on the device. `id` counts up from 0 and is not reused.
@@ -19,7 +19,7 @@ class Context:
     comm: str | None = field(default=None, repr=False, kw_only=True)
 
 
-@pickled_by_name("sim")
+@immutable
 @dataclass(frozen=True, eq=False, slots=True)
 class Cq:
     """A completion queue. `ctx` is None for a kernel user."""
@@ -29,7 +29,7 @@ class Cq:
     ctx: Context | None
 
 
-@pickled_by_name("sim")
+@immutable
 @dataclass(frozen=True, slots=True)
 class QpRequest:
     """The arguments of `Device.create_qp`."""
@@ -42,7 +42,7 @@ class QpRequest:
     port: int = 1
 
 
-@pickled_by_name("sim")
+@immutable
 @dataclass(frozen=True, eq=False, slots=True)
 class Qp:
     """A queue pair: its number, and what it was created with."""

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cache
 from itertools import count
 from math import cos, pi, sin, sqrt, tan
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
-from bankalloc._stored import pickled_by_name
 from bankalloc.sim._geometry import Geometry
 from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
@@ -18,7 +17,6 @@ from bankalloc.study._workloads import is_mix
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
 
 
-@pickled_by_name("study")
 @dataclass(frozen=True)
 class Summary:
     """A metric's mean over `runs` runs. `low` and `high` bound its 95% interval.
@@ -33,9 +31,9 @@ class Summary:
     low: float | None
     high: float | None
     _: KW_ONLY
-    geometry: Geometry | None = field(default=None, compare=False)
-    time_wait: float = field(default=0, compare=False)
-    weight: Weight = field(default="events", compare=False)
+    geometry: Geometry | None = None
+    time_wait: float = 0
+    weight: Weight = "events"
 
 
 class Conditions(NamedTuple):

@@ -8,14 +8,13 @@ the frontier, called holes, and every ID from the frontier on that is not taken.
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from operator import index
-from typing import Any
 
 from sortedcontainers import SortedList
 
 from bankalloc import InUseError, NoSpaceError, NotAllocatedError
 from bankalloc._core.arguments import QP_BANKS, Reuse
 from bankalloc._core.layout import Layout, layout_for
-from bankalloc._stored import blank, model_state
+from bankalloc._stored import set_model_state
 
 
 class ReferenceAllocator:
@@ -119,24 +118,8 @@ class ReferenceAllocator:
     def __iter__(self) -> Iterator[int]:
         return iter(sorted(self._live))
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        if type(self) is not ReferenceAllocator:
-            return super().__reduce_ex__(protocol)
-        return blank, ("testing.ReferenceAllocator",), self.__getstate__()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return model_state(vars(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = model_state(state)
-        live, retired, last = (state.pop(key) for key in ("live", "retired", "last"))
-        dims = (state[key] for key in ("size", "num_banks", "reserved", "reuse"))
-        ReferenceAllocator.__init__(self, *dims, bank_masks=state["bank_masks"])
-        for id in [*live, *retired]:
-            ReferenceAllocator.claim(self, id)
-        for id in retired:
-            ReferenceAllocator.retire(self, id)
-        vars(self).update(state, _last=list(last))
+    def __setstate__(self, state: object) -> None:
+        set_model_state(self, state)
 
     def _is_taken(self, id: int) -> bool:
         return id in self._live or id in self._retired

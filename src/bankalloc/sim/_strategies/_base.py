@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
 from bankalloc import BankAllocator
-from bankalloc._stored import Stateful
+from bankalloc._core.arguments import Reuse
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import Context, QpRequest
 
@@ -53,7 +53,7 @@ class Allocator(Protocol):
 S = TypeVar("S", bound=Allocator)
 
 
-class TwoAllocators(Stateful, Generic[S]):
+class TwoAllocators(Generic[S]):
     """A strategy that takes QPNs from one allocator and CQNs from another."""
 
     qpns: S
@@ -80,6 +80,20 @@ class TwoAllocators(Stateful, Generic[S]):
 
     def close_context(self, ctx: Context) -> None:
         pass
+
+
+def qpn_allocator(g: Geometry, reuse: Reuse) -> BankAllocator:
+    masks = g.qp_bank_masks
+    return BankAllocator(
+        g.num_qps, g.qp_banks, reserved=g.reserved_qps, reuse=reuse, bank_masks=masks
+    )
+
+
+def cqn_allocator(g: Geometry, reuse: Reuse) -> BankAllocator:
+    masks = g.cq_bank_masks
+    return BankAllocator(
+        g.num_cqs, g.cq_banks, reserved=g.reserved_cqs, reuse=reuse, bank_masks=masks
+    )
 
 
 class SingleIda(TwoAllocators[BankAllocator]):

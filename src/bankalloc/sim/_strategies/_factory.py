@@ -58,7 +58,7 @@ class FactoryStrategyClass:
 
     factory: Factory
     __name__: str
-    no_space: Refusal = _NO_SPACE  # Pickles of release 0.3 lack these two, here and below.
+    no_space: Refusal = _NO_SPACE  # A stored pickle may lack these two, here and below.
     in_use: Refusal = _IN_USE
 
     def __call__(self, geometry: Geometry) -> Strategy:

@@ -6,7 +6,7 @@ from bankalloc import BankAllocator, NoSpaceError
 from bankalloc._core.arguments import Reuse
 from bankalloc.sim._geometry import Geometry, has_hns_banks, qp_banks_beside
 from bankalloc.sim._objects import Context, QpRequest
-from bankalloc.sim._strategies._base import TwoAllocators
+from bankalloc.sim._strategies._base import TwoAllocators, cqn_allocator, qpn_allocator
 
 _FREE_MR_QPS = 8
 _EVERY_BANK = (0, 1, 2, 3)  # This very tuple also stands for all of another device's CQ banks.
@@ -20,17 +20,8 @@ class Banked(TwoAllocators[BankAllocator]):
     """
 
     def __init__(self, geometry: Geometry, *, reuse: Reuse = "cyclic") -> None:
-        g = geometry
-        self.qpns = BankAllocator(
-            g.num_qps,
-            g.qp_banks,
-            reserved=g.reserved_qps,
-            reuse=reuse,
-            bank_masks=g.qp_bank_masks,
-        )
-        self.cqns = BankAllocator(
-            g.num_cqs, g.cq_banks, reserved=g.reserved_cqs, bank_masks=g.cq_bank_masks
-        )
+        self.qpns = qpn_allocator(geometry, reuse)
+        self.cqns = cqn_allocator(geometry, "lowest")
 
     def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
         """The banks that this QP may use. None allows all."""

@@ -4,34 +4,27 @@ Both examine free numbers until one falls in the least-loaded bank. Here they go
 to the number that the scan would end on, and count the free numbers that it would pass.
 """
 
-from typing import Any
-
 from sortedcontainers import SortedList
 
 from bankalloc import BankAllocator, InUseError
-from bankalloc._core.layout import Layout, layout_for
-from bankalloc._stored import SCAN_CLASS, blank, scan_state
-from bankalloc.sim._geometry import Geometry, cq_layout, qp_layout
+from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import QpRequest
-from bankalloc.sim._strategies._base import TwoAllocators
+from bankalloc.sim._strategies._base import TwoAllocators, cqn_allocator, qpn_allocator
 
 
 class _Scan:
     """A scan from the lowest number each time or, with `resume`, from where the last ended."""
 
-    def __init__(self, layout: Layout, size: int, reserved: int, resume: bool) -> None:
-        self._layout, self._resume, self._cursor = layout, resume, reserved
-        self._ids = BankAllocator(
-            size, layout.num_banks, reserved=reserved, reuse="cyclic", bank_masks=layout.masks
-        )
+    def __init__(self, ids: BankAllocator, resume: bool) -> None:
+        self._ids, self._resume, self._cursor = ids, resume, ids.reserved
         self._taken: SortedList[int] = SortedList()  # Live or retired.
         self.probes = 0
 
     def alloc(self) -> int:
         ids = self._ids
         ids.free(trial := ids.alloc())  # This shows which bank is the least loaded.
-        bank = self._layout.bank_of(trial)
-        ids._engine.set_cursor(bank, self._layout.slots_below(self._cursor, bank))
+        bank = ids.bank_of(trial)
+        ids._engine.set_cursor(bank, ids._engine.layout.slots_below(self._cursor, bank))
         id = ids.alloc()
         passed = self._free_below(id) - self._free_below(self._cursor)
         self.probes = passed + 1 + (self._free_below(ids.size) if id < self._cursor else 0)
@@ -52,30 +45,6 @@ class _Scan:
         self._ids.free(id)
         self._taken.remove(id)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = {
-            "banks": self._layout.num_banks,
-            "masks": self._layout.masks,
-            "size": self._ids.size,
-            "reserved": self._ids.reserved,
-            "resume": self._resume,
-            "live": list(self._taken),
-            "retired": [id for id in self._taken if id not in self._ids],
-            "cursor": self._cursor,
-            "probes": self.probes,
-        }
-        return blank, (SCAN_CLASS,), state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = scan_state(state)
-        layout = layout_for(state["banks"], state["masks"])
-        _Scan.__init__(self, layout, state["size"], state["reserved"], state["resume"])
-        for id in state["live"]:
-            self.claim(id)
-        for id in state["retired"]:
-            self.retire(id)
-        self._cursor, self.probes = state["cursor"], state["probes"]
-
     def _free_below(self, id: int) -> int:
         return id - self._taken.bisect_left(id) - self._ids.reserved
 
@@ -84,9 +53,8 @@ class _Scanning(TwoAllocators[_Scan]):
     _resume: bool
 
     def __init__(self, geometry: Geometry) -> None:
-        g = geometry
-        self.qpns = _Scan(qp_layout(g), g.num_qps, g.reserved_qps, self._resume)
-        self.cqns = _Scan(cq_layout(g), g.num_cqs, g.reserved_cqs, self._resume)
+        self.qpns = _Scan(qpn_allocator(geometry, "cyclic"), self._resume)
+        self.cqns = _Scan(cqn_allocator(geometry, "cyclic"), self._resume)
 
     def alloc_qpn(self, request: QpRequest) -> int:
         qpn = self.qpns.alloc()
