@@ -14,7 +14,6 @@ from bankalloc.sim import Event
 from bankalloc.study import compare, explain
 from tests.formats import test_listing as listing
 from tests.formats import test_recording as recording
-from tests.formats import test_trace as table
 from tests.support import BUNDLED, DATA
 
 FAULTS = DATA / "faults"
@@ -93,18 +92,6 @@ def test_a_listing_inside_a_json_string_is_read_whole(form):
     assert qpns(json.dumps({"stdout": listing.FORMS[form]})) == [1, 14, 122]
     with pytest.raises(FormatError, match="escaped or rewritten"):
         qpns(html.escape(listing.FORMS["JSON"]))
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [("utf-16", "utf-8"), ("utf-8", "utf-16"), ("utf-16-le", "utf-16-be"), ("utf-16-be", "utf-8")],
-)
-@pytest.mark.parametrize(
-    ("read", "text"), [(qpns, listing.TEXT), (names, table.CLEAN * 2), (names, recording.START)]
-)
-def test_joined_encodings_are_refused(read, text, first, second):
-    with pytest.raises(FormatError, match="data in another encoding"):
-        read(io.BytesIO(text.encode(first) + text.encode(second)))
 
 
 @pytest.mark.parametrize(
@@ -287,14 +274,22 @@ def owners(source):
     return [(device, qp.pid, qp.comm) for device, qps in found.items() for qp in qps]
 
 
-def test_a_quoted_printable_mail_is_decoded_or_refused_by_name():
-    assert owners(FAULTS / "quoted-printable.txt") == [("hns_0", 70123, "trainer")] * 3
-    for form in ("text", "JSON", "driver lines"):
-        body = quopri.encodestring(listing.FORMS[form].encode()).decode()
-        mail = "Content-transfer-encoding: Quoted-Printable\n\n" + body
-        assert listing.brief(listing.read(mail)) == listing.QPS
-        with pytest.raises(FormatError, match="quoted-printable"):
-            qpns(body)
+def test_a_quoted_printable_mail_is_refused_with_the_command_that_decodes_it():
+    with pytest.raises(FormatError, match="python -m quopri -d"):
+        owners(FAULTS / "quoted-printable.txt")
+    decoded = quopri.decodestring((FAULTS / "quoted-printable.txt").read_bytes()).decode()
+    assert owners(decoded) == [("hns_0", 70123, "trainer")] * 3
+    texts = [(qpns, listing.FORMS[form]) for form in ("text", "JSON", "driver lines")]
+    for read, text in [*texts, (names, recording.START)]:
+        for header in ("", "Content-transfer-encoding: Quoted-Printable\n\n"):
+            with pytest.raises(FormatError, match="quoted-printable"):
+                read(header + quopri.encodestring(text.encode()).decode())
+
+
+@pytest.mark.parametrize("form", ["text", "JSON", "driver lines"])
+def test_bytes_that_are_not_utf_8_stay_in_a_process_name(form):
+    data = listing.FORMS[form].replace("ib_send_bw", "éèx y").encode("cp1252")
+    assert owners(io.BytesIO(data))[1:] == [("hns_0", 1523, r"\xe9\xe8x y"), ("hns_0", 77, "ud")]
 
 
 def test_an_odd_name_is_read_whole():

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import io
+import lzma
 import re
 import subprocess
 import sys
@@ -28,8 +30,11 @@ EVENTS = [
     Event("destroy_qp", "qp"),
 ]
 SAVED = {
-    **{codec: CLEAN.encode(codec) for codec in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
-    "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16-le")),
+    **{codec: CLEAN.encode(codec) for codec in ("utf-8-sig", "utf-16")},
+    "big-endian UTF-16": f"\ufeff{CLEAN}".encode("utf-16-be"),
+    "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),
+    "xz": lzma.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
     "semicolons": "sep=;\n" + CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -58,6 +63,11 @@ def test_a_trace_is_read_as_people_save_it(form):
     assert read(SAVED[form]) == EVENTS
 
 
+def test_bytes_that_are_not_utf_8_keep_two_names_apart():
+    events = read("op,name\nopen_ctx,é\nopen_ctx,è\n".encode("cp1252"))
+    assert [event.name for event in events] == [r"\xe9", r"\xe8"]
+
+
 def test_only_op_and_name_are_needed():
     (event,) = read_trace(io.StringIO("title\nname,op\n\nq,create_qp\n"))
     assert (event, event.origin) == (Event("create_qp", "q", None, "RC"), "input, line 4")
@@ -77,10 +87,17 @@ def test_only_op_and_name_are_needed():
         (CLEAN + "create_qp,q,,,,,,extra\n", "line 6: 8 cells, but the header has 7"),
         (CLEAN + 'create_qp,"q\ncreate_qp,r\n', "line 6: a quoted cell does not end"),
         ("op,name,port\ncreate_qp,q,0\n", "line 2: port must be from 1 to 255"),
-        (CLEAN + "\0", "line 6: binary data"),
-        (gzip.compress(CLEAN.encode())[:-9], "gzip data is cut or damaged"),
-        (b"PK\x03\x04", "spreadsheet"),
+        (CLEAN + "\0", "has binary data"),
+        (CLEAN.encode("utf-16-le"), "has binary data"),
+        (CLEAN.encode() + CLEAN.encode("utf-16"), "has binary data"),
+        (b"PK\x03\x04\x14\x00", "has binary data: save it as CSV"),
+        *(
+            (damage(module.compress(CLEAN.encode())), "compressed data is cut or damaged")
+            for module in (gzip, lzma, bz2)
+            for damage in (lambda data: data[:-9], lambda data: data[:20] + b"x" * 90)
+        ),
     ],
+    ids=lambda each: each[-30:] if isinstance(each, str) else "bytes",  # Gzip data has the time.
 )
 def test_bad_input_gives_line_and_cause(content, message):
     with pytest.raises(FormatError, match=f"^input.*{message}"):

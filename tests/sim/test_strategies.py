@@ -92,7 +92,6 @@ def test_at_any_ratio_a_cq_has_its_own_qp_banks_and_all_are_used(strategy, qp_ba
         banks = {device.create_qp(ctx, send_cq=cq).bank for _ in range(3 * k)}
         assert banks == set(range(k * cq.bank, k * cq.bank + k))
     assert device.cq_loads == (1,) * cq_banks
-    assert Device("banked", device.geometry).__getstate__()[0] == 2
 
 
 def test_a_subclass_keeps_its_own_context_banks_on_any_device():

@@ -96,10 +96,9 @@ DEVICES = [Geometry(), Geometry(qp_banks=16, cq_banks=8)]
 def test_a_sweep_gives_the_results_of_its_single_runs_in_order():
     def run(geometry, wait, executor=None):
         workloads = {"a": "grow:clients=3", "b": events("nvme")}
-        found = compare(
+        return compare(
             workloads, ["ida", "adaptive"], geometry, time_wait=wait, seeds=2, executor=executor
         )
-        return found
 
     singly = [row for geometry in DEVICES for wait in (0, 7) for row in run(geometry, wait)]
     with ThreadPoolExecutor(2) as pool:

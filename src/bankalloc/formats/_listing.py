@@ -7,14 +7,13 @@ a warning. A list of bare QPNs is read as rows with no other fields.
 """
 
 import json
-import quopri
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from bankalloc import FormatError
 from bankalloc.formats._listing_fields import QP_LOOKALIKE, cleaned, fields_in, is_blank
-from bankalloc.formats._source import Source, open_text, warn
+from bankalloc.formats._source import Source, open_text, quoted_printable, warn
 from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import SPECIAL_QPNS
 
@@ -51,6 +50,7 @@ _QUOTED_PRINTABLE_HEADER = re.compile(r"^Content-Transfer-Encoding: *quoted-prin
 _QUOTED_PRINTABLE_ROW = re.compile(  # A process's name may end in =20, unless it is also wrapped.
     r'lqpn[ "](?:(?!comm [^\[]).){0,300}=(?:20)?$|comm .{0,15}=\n.{0,15}=20$', re.MULTILINE
 )
+_QUOTED_PRINTABLE_END = re.compile("=(?:20)?$", re.MULTILINE)
 _TWO_HEADINGS = re.compile(r"\S(?:\t|[,;](?! )|  )\s*\S")
 
 _Row = dict[str, str]
@@ -75,7 +75,7 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
     """Each device's QPs, by ascending QPN, from `rdma resource show qp` as text or JSON.
 
     It also takes bare QPNs, one to a line, and gives them as the device `"QPNs"`.
-    `path` may also be `-` for standard input, or an open file; gzip is unpacked. A listing
+    `path` may also be `-` for standard input, or an open file, and may be compressed. A listing
     that is cut short, has a QP twice, or has one that cannot be read gives a BankAllocWarning.
 
     Raises:
@@ -87,7 +87,8 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
             text += piece
             if len(text) > MAX_LISTING_SIZE:
                 raise FormatError(f"{name}: larger than the limit of 512 MiB for a listing")
-    text = _without_mail_encoding(text, name)
+    if _is_quoted_printable(text):
+        raise quoted_printable(name)
     listing = _Listing(text, _json_rows(text) or _bare_rows(text, name))
     if not listing.devices and (what := listing.what_else()):
         raise FormatError(
@@ -201,15 +202,10 @@ class _Listing:
         self._has_owners |= comm is not None
 
 
-def _without_mail_encoding(text: str, name: str) -> str:
-    if _QUOTED_PRINTABLE_HEADER.search(text):
-        return quopri.decodestring(text.encode()).decode(errors="replace")
-    if _QUOTED_PRINTABLE_ROW.search(text):
-        raise FormatError(
-            f"{name} seems to be encoded as quoted-printable, as mail often is:"
-            " decode it with `python -m quopri -d`, or keep the mail's headers"
-        )
-    return text
+def _is_quoted_printable(text: str) -> bool:
+    """A mail's header is not enough, because it is still there after decoding."""
+    has_header = _QUOTED_PRINTABLE_HEADER.search(text)
+    return bool((_QUOTED_PRINTABLE_END if has_header else _QUOTED_PRINTABLE_ROW).search(text))
 
 
 def _bare_rows(text: str, name: str) -> list[_Row]:

@@ -74,7 +74,8 @@ TEXT_VALUES = {
         \[ (?:\n?[\w.-]){{1,56}} \n? \] (?!\S)    # A kernel user is in brackets.
         |
         (?! {_DRIVER_FIELD} | (?<=\n){_NEXT_ROW} )  # A process's name may be empty.
-        (?: (?! \s(?:{_NEXT_ROW}|drv_|wr_id|[ ]) | \\ ) . ){{1,15}}  # It may have spaces.
+        (?: \\x[0-9a-f]{{2}}                                        # It may have escaped bytes,
+          | (?! \s(?:{_NEXT_ROW}|drv_|wr_id|[ ]) | \\ ) . ){{1,15}}  # and spaces.
         (?: (?<![ ]) \n (?!drv_|0x) \w[\w.-]{{0,13}}                 # It goes on over a line's end
             (?= [ ]\n | [ ]?\n?drv_ | \n{_NEXT_ROW} ) )?             # only if the row then ends.
         """,

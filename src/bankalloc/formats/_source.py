@@ -1,14 +1,12 @@
-"""Turn a path, `-` or an open file into text."""
+"""Turn a path, `-` or an open file into text.
 
-import codecs
-import gzip
+xopen unpacks compressed data, and webencodings follows a byte-order mark.
+"""
+
 import io
-import json
 import os
-import re
 import sys
 import warnings
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
@@ -20,29 +18,18 @@ Warn = Callable[[str], None]
 
 CHUNK_SIZE = MAX_LINE = 64 * 1024
 
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet: unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet: save it as CSV",
-    b"\xfd7zXZ": "compressed with xz: unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip",
-    b"BZh9": "compressed with bzip2: unpack it, or use gzip",
-}
-
-# Every row of data has one of these words.
-_DATA_WORD = re.compile("lqpn|create_|destroy_|open_ctx|close_ctx", re.IGNORECASE)
+_READ_SIZE = CHUNK_SIZE // 4  # A byte that is not UTF-8 becomes four characters.
 
 
 def warn(message: str) -> None:
     warnings.warn(message, BankAllocWarning, stacklevel=3)
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-# Only names can be outside ASCII. The kernel may cut a process's name in the middle of a character.
-codecs.register_error("bankalloc.windows-1252", _as_windows_1252)
+def quoted_printable(name: str) -> FormatError:
+    return FormatError(
+        f"{name} seems to be encoded as quoted-printable, as mail often is:"
+        " decode it with `python -m quopri -d`"
+    )
 
 
 @contextmanager
@@ -63,33 +50,32 @@ def open_text(source: Source, name: str | None = None) -> Iterator[tuple[str, It
 
 def _pieces(file: IO[Any], name: str) -> Iterator[str]:
     """Every kind of line end becomes a newline."""
-    stream: Any = io.BufferedReader(_Bytes(file), CHUNK_SIZE)
-    try:
-        if stream.peek(2).startswith(b"\x1f\x8b"):
-            stream = gzip.GzipFile(fileobj=stream)
-        head = stream.peek(8)
-        for magic, what in _OTHER_FORMATS.items():
-            if head.startswith(magic):
-                raise FormatError(f"{name} is {what}")
-        encoding = json.detect_encoding(head)  # UTF-8, unless it starts as UTF-16 does.
-        with io.TextIOWrapper(stream, encoding, "bankalloc.windows-1252") as text:
-            while piece := text.read(CHUNK_SIZE // 4):
-                if "\0" in piece or not encoding.startswith("utf-8"):
-                    _refuse_second_encoding(piece, name)
-                yield piece.replace("\ufeff", "")
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise FormatError(f"{name}: the gzip data is cut or damaged: {error}") from None
+    from webencodings import iter_decode  # Here, so that only a reader loads it.
 
-
-def _refuse_second_encoding(text: str, name: str) -> None:
-    """Rows in another encoding decode as nonsense, but their words still show in the bytes."""
-    for codec in ("utf-16-le", "utf-16-be"):
-        in_bytes = text.encode(codec).replace(b"\0", b"").decode("latin-1")
-        if len(_DATA_WORD.findall(in_bytes)) > len(_DATA_WORD.findall(text)):
+    decoded, _ = iter_decode(_unpacked(file, name), "utf-8", "backslashreplace")
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    for piece in decoded:
+        if "\0" in piece:
             raise FormatError(
-                f"{name} has data in another encoding than it starts with,"
-                " as when files are joined: save all of it as UTF-8"
+                f"{name} has binary data: save it as CSV or plain text, all in UTF-8 or in UTF-16"
+                " with a byte-order mark"
             )
+        yield newlines.decode(piece).replace("\ufeff", "")  # Joined files have a mark each.
+    yield newlines.decode("", final=True)
+
+
+def _unpacked(file: IO[Any], name: str) -> Iterator[bytes]:
+    from xopen import xopen  # As above.
+
+    stream = io.BufferedReader(_Bytes(file), CHUNK_SIZE)
+    with xopen(stream, "rb", threads=0) as data:
+        try:
+            while block := data.read(_READ_SIZE):
+                yield block
+        except Exception as error:  # Each decompressor has errors of its own.
+            if data is stream or isinstance(error, MemoryError):
+                raise
+            raise FormatError(f"{name}: the compressed data is cut or damaged: {error}") from None
 
 
 class _Bytes(io.RawIOBase):
@@ -102,8 +88,9 @@ class _Bytes(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        # A character takes up to four bytes. A terminal would wait for a second Ctrl-D.
-        data = b"" if self._ended else self._file.read(max(len(buffer) // 4, 1))
-        block = data.encode(errors="replace") if isinstance(data, str) else data or b""
+        # A character takes up to six bytes, as an escape.
+        # After the end, a terminal would wait for a second Ctrl-D.
+        data = b"" if self._ended else self._file.read(max(len(buffer) // 6, 1))
+        block = data.encode(errors="backslashreplace") if isinstance(data, str) else data or b""
         buffer[: len(block)], self._ended = block, not block
         return len(block)
