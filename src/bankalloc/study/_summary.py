@@ -1,10 +1,9 @@
 """Which results belong together, and their means over the seeds, with intervals."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cache
-from itertools import count
 from math import cos, pi, sin, sqrt, tan
 from statistics import mean, stdev
 from typing import Any, NamedTuple
@@ -51,6 +50,11 @@ class Conditions(NamedTuple):
         return found | masks | {"time_wait": self.time_wait, "weight": self.weight}
 
 
+class _Run(NamedTuple):
+    seed: int | None
+    repeat: int  # How many results with this seed came before it.
+
+
 def conditions_of(result: Result | Summary) -> Conditions:
     return Conditions(result.workload, result.geometry, result.time_wait, result.weight)
 
@@ -84,18 +88,23 @@ def summarize(
     """
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(METRICS)}")
-    # A value's key is its seed, and how often that seed came before.
-    cells: dict[tuple[Conditions, str], dict[tuple[int | None, int], Any]] = defaultdict(dict)
-    repeats: dict[object, Iterator[int]] = defaultdict(count)
+    # For each cell of a table, its values by run. Two strategies' values are paired by that key.
+    cells: dict[tuple[Conditions, str], dict[_Run, Any]] = defaultdict(dict)
+    seen: Counter[object] = Counter()
     for result in results:
         cell = conditions_of(result), result.strategy
-        cells[cell][result.seed, next(repeats[cell, result.seed])] = getattr(result, metric)
+        cells[cell][_Run(result.seed, seen[cell, result.seed])] = getattr(result, metric)
+        seen[cell, result.seed] += 1
     check_baseline(baseline, [strategy for _, strategy in cells])
 
     summaries = []
     for (each, strategy), values in cells.items():
-        bases = dict.fromkeys(values, 0) if baseline is None else cells.get((each, baseline), {})
-        kept = [v - bases[key] for key, v in values.items() if None not in (v, bases.get(key))]
+        known = {run: value for run, value in values.items() if value is not None}
+        if baseline is None:
+            kept = list(known.values())
+        else:
+            bases = cells.get((each, baseline), {})
+            kept = [known[run] - bases[run] for run in known if bases.get(run) is not None]
         summary = Summary(each.workload, strategy, len(kept), *_interval(kept))
         summaries.append(replace(summary, **each._asdict()))
     return summaries
@@ -132,7 +141,10 @@ def _students_t(freedom: int) -> float:
 
 
 def _mass_within(angle: float, freedom: int) -> float:
-    """For whole degrees of freedom this is a finite series in the powers of the cosine."""
+    """The share of Student's distribution between -t and t, where t = sqrt(freedom) * tan(angle).
+
+    For whole degrees of freedom, this is a finite series in the odd or the even powers of the cosine.
+    """
     odd = freedom % 2
     series, term = 0.0, cos(angle) ** odd
     for power in range(odd, freedom - 1, 2):

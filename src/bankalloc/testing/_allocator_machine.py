@@ -128,7 +128,10 @@ class AllocatorMachine(RuleBasedStateMachine):
             trial = self.__trial = Trial(self.__subject, dims, self.__caller)
             self.__outside = {id for id in self.live if not self.reserved <= id < self.size}
             for id in self.live:
-                trial.model.add_load(id, 1) if id in self.__outside else trial.model.claim(id)
+                if id in self.__outside:
+                    trial.model.add_load(id, 1)
+                else:
+                    trial.model.claim(id)
         self.__caller.instance = self.allocator
         try:
             yield trial
