@@ -4,7 +4,9 @@ import csv
 import gzip
 import json
 import os
+import re
 import sys
+import warnings
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
@@ -60,3 +62,15 @@ def python_engine():
     """The package on the Python engine, whichever engine the tests run on."""
     with mock.patch.dict(os.environ, BANKALLOC_PURE="1"):
         return import_again(Path(bankalloc.__file__).parents[1])
+
+
+def repaired(read, source, cause, also=None):
+    """What `read` gives for a damaged source in a repair. Without one, it must be an error."""
+    with pytest.raises(bankalloc.FormatError, match=rf"(?=.*, line \d+: ).*{cause}.*--repair"):
+        read(source)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = read(source, repair=True)
+    messages = [str(each.message) for each in caught]
+    (message,) = [each for each in messages if not also or also not in each]
+    assert re.search(cause, message)
+    return result

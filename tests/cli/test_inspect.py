@@ -34,7 +34,7 @@ def test_the_table_shows_bars_and_who_fills_the_busiest_bank(run):
 def test_driver_fields_are_never_echoed(run):
     for text in FORMS.values():
         for length in (len(text), len(text) - 9):
-            done = run("inspect", "--qp-banks", 1, stdin=text[:length])
+            done = run("inspect", "--qp-banks", 1, "--repair", stdin=text[:length])
             assert done.status == 0
             assert "ffff" not in done.out + done.err
 

@@ -9,7 +9,7 @@ import pytest
 from bankalloc import BankAllocator, FormatError
 from bankalloc.formats import ListedQp, _listing, read_listing
 from tests.formats.test_trace import Endless
-from tests.support import DATA
+from tests.support import DATA, repaired
 
 HERE = DATA / "listings"
 REAL = (HERE / "two-devices-qp.txt").read_text()
@@ -63,12 +63,13 @@ FORMS = {
     "JSON lines": "\n".join(map(json.dumps, ROWS)),
     "fields outside the braces": PRETTY.replace("},", '},\n"drv_sq_wqe_cnt": 128\n},'),
     "fields in their own braces": PRETTY.replace("},", '},{\n"drv_state": 1, "type": "X"\n},'),
+    "a brace that ends the list": PRETTY.removesuffix("\n]") + ',\n"drv_a": 1,\n"drv_b": 0\n}\n',
     "no opening braces": PRETTY.replace(",\n    {", ","),
 }
 
 
-def read(text):
-    return read_listing(io.BytesIO(text.encode()))
+def read(text, **options):
+    return read_listing(io.BytesIO(text.encode()), **options)
 
 
 def brief(listing):
@@ -124,23 +125,39 @@ def test_a_process_name_is_not_taken_for_fields(comm):
     assert brief(read(PRETTY.replace('"ud"', f'"{comm}"'))) == expected
 
 
-def test_a_row_without_a_proper_number_is_left_out_with_a_warning():
-    with pytest.warns(UserWarning, match="1 incomplete row"):
-        assert brief(read(TEXT.replace("lqpn 14", "lqpn " + "9" * 20))) == QPS[::2]
+@pytest.mark.parametrize(("text", "line"), [(TEXT, 2), (PRETTY, 15), ("$ ls\n" + PRETTY, 16)])
+def test_a_row_without_a_proper_number_is_damage_at_its_line(text, line):
+    damaged = text.replace("lqpn 14", "lqpn " + "9" * 20).replace(": 14,", ': "x",')
+    assert brief(repaired(read, damaged, f"line {line}: .*1 incomplete row")) == QPS[::2]
 
 
 def test_an_empty_process_name_does_not_swallow_the_next_row():
     assert brief(read(TEXT.replace("ib_send_bw", ""))) == [QPS[0], (14, "RC", 1523, None), QPS[2]]
 
 
-@pytest.mark.parametrize("form", ["text", "JSON"])
-def test_a_listing_cut_anywhere_warns_and_invents_nothing(form):
-    text = FORMS[form]
+@pytest.mark.parametrize("form", ["text", "JSON", "a brace that ends the list"])
+def test_a_listing_that_is_cut_anywhere_is_damaged_unless_its_last_qp_is_whole(form):
+    text, expected = FORMS[form], [qp[:2] for qp in QPS]
     start, stop = text.rindex("link" if form == "text" else "{"), len(text.rstrip())
     for length in range(start + 1, stop):
-        with pytest.warns(UserWarning, match="cut short"):
-            found = numbers(read(text[:length]))["hns_0"]
-        assert found in ([qp[:2] for qp in QPS], [qp[:2] for qp in QPS[:2]])
+        if form == "text" and "type UD" in text[:length]:
+            with pytest.warns(UserWarning, match="line 3: the last row seems to be cut short"):
+                assert numbers(read(text[:length]))["hns_0"] == expected
+        else:
+            found = numbers(repaired(read, text[:length], "cut short"))["hns_0"]
+            assert found in (expected, expected[:2])
+
+
+@pytest.mark.parametrize(("old", "new"), [("pid 1523", "pid 9"), ("rqpn 15", "rqpn 9"), ("7", "8")])
+def test_one_qpn_in_two_rows_that_differ_is_damage(old, new):
+    text = TEXT + TEXT.splitlines(keepends=True)[1].replace(old, new)
+    assert brief(repaired(read, text, "line 4: .*in rows that differ")) == QPS
+
+
+def test_qpns_that_are_in_no_figure_may_be_listed_twice():
+    for text in (TEXT + TEXT.splitlines(keepends=True)[0].replace("psn 0", "psn 5"), "1\n1\n8\n"):
+        with pytest.warns(UserWarning, match="more than once"):
+            assert read(text)
 
 
 @pytest.mark.parametrize("what", OTHERS)

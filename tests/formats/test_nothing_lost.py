@@ -5,6 +5,7 @@ import io
 import json
 import quopri
 from dataclasses import asdict
+from functools import partial
 
 import pytest
 
@@ -14,18 +15,19 @@ from bankalloc.sim import Event
 from bankalloc.study import compare, explain
 from tests.formats import test_listing as listing
 from tests.formats import test_recording as recording
-from tests.support import BUNDLED, DATA
+from tests.support import BUNDLED, DATA, repaired
 
 FAULTS = DATA / "faults"
 
 
-def qpns(source):
-    found = read_listing(io.StringIO(source) if isinstance(source, str) else source)
+def qpns(source, **options):
+    found = read_listing(io.StringIO(source) if isinstance(source, str) else source, **options)
     return [qp.qpn for qps in found.values() for qp in qps]
 
 
-def names(source):
-    return [e.name for e in read_trace(io.StringIO(source) if isinstance(source, str) else source)]
+def names(source, **options):
+    source = io.StringIO(source) if isinstance(source, str) else source
+    return [event.name for event in read_trace(source, **options)]
 
 
 @pytest.mark.parametrize(
@@ -51,8 +53,7 @@ def test_files_that_were_misread(name, expected):
 )
 def test_a_number_is_never_read_in_part(form, number):
     text = listing.FORMS[form].replace("lqpn 14", f"lqpn {number}").replace(":14,", f":{number},")
-    with pytest.warns(BankAllocWarning, match="1 incomplete row"):
-        assert qpns(text) == [1, 122]
+    assert repaired(qpns, text, "1 incomplete row") == [1, 122]
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,9 @@ def test_a_garbled_pid_or_port_is_told(form, old, new):
 )
 def test_a_row_that_cannot_be_read_is_counted(damage):
     first, second, third = listing.TEXT.splitlines(keepends=True)
-    with pytest.warns(BankAllocWarning, match=r"1 more QP\(s\) seem to be listed"):
-        found = listing.brief(listing.read(first + damage(second) + third))
-    assert found == listing.QPS[::2]
+    cause = r"line 2: 1 more QP\(s\) seem to be listed"
+    found = repaired(listing.read, first + damage(second) + third, cause)
+    assert listing.brief(found) == listing.QPS[::2]
 
 
 @pytest.mark.parametrize("form", ["text", "JSON", "driver lines"])
@@ -125,9 +126,7 @@ def test_untracked_qps_are_left_out_with_the_reason():
 @pytest.mark.parametrize("dropped", ["nothing", "Lost 243 events"])
 def test_lost_events_are_told_once_from_standard_error(dropped):
     text = (FAULTS / "lost-with-stderr.events").read_text().replace(dropped, "")
-    with pytest.warns(BankAllocWarning) as caught:
-        names(text)
-    assert "Lost 243 events" in str(caught[0].message)
+    assert repaired(names, text, "Lost 243 events.*record again", also="lost events")
 
 
 @pytest.mark.parametrize(
@@ -135,17 +134,49 @@ def test_lost_events_are_told_once_from_standard_error(dropped):
     {
         **{"send_cqn": "send_cq", "sned_cq": "send_cq", "RCQ": "recv_cq", "ctxn": "ctx"},
         **{"context": "ctx", "qp_type": "type", "max_sge": "max_send_sge", "prot": "port"},
-        **{"timestamp": "time", "process": "comm"},
+        **{"timestamp": "time", "ytpe": "type", "tcx": "ctx", "owner": "ctx", "scq": "send_cq"},
     }.items(),
 )
 def test_a_column_that_nearly_matches_is_named(cell, meant):
-    with pytest.warns(BankAllocWarning, match=f"line 1: the column '{cell}'.*means {meant},"):
-        names(f"op,name,{cell}\n")
+    cause = f"line 1: the column '{cell}'.*means {meant}, rename it, or else remove it"
+    assert repaired(names, f"op,name,{cell}\ncreate_qp,a\n", cause) == ["a"]
     assert names(f"op,name,{meant},{cell}\n") == []
 
 
+@pytest.mark.parametrize(
+    ("rows", "needed"), [("open_ctx,a\n", "ctx"), ("create_cq,a\ncreate_qp,a\n", "send_cq")]
+)
+def test_any_unknown_column_may_be_one_that_the_trace_needs(rows, needed):
+    assert repaired(names, f"op,name,who\n{rows}", f"no column {needed}.*'who'")
+    assert names(f"op,name,,\n{rows}") == names(f"op,name,who,{needed}\n{rows}")
+
+
+def test_a_column_that_is_in_no_figure_is_never_an_error():
+    with pytest.warns(BankAllocWarning, match="'process' is ignored: if it means comm"):
+        assert names("op,name,process\ncreate_qp,a\n") == ["a"]
+
+
+@pytest.mark.parametrize("column", ["dev", "Device"])
+def test_one_device_of_a_csv_is_read(column):
+    text = f"op,name,time,{column}\ncreate_qp,a,9,x\ncreate_qp,b,1,y\n"
+    assert (names(text, device="x"), names(text, device="y")) == (["a"], ["b"])
+    assert names(text.replace("1,y", "9,")) == ["a", "b"]
+    for device, cause in [(None, r"several devices \(x, y\)"), ("z", "no device 'z'; it has x, y")]:
+        with pytest.raises(FormatError, match=cause):
+            names(text, device=device, repair=True)
+    on_x = partial(names, device="x")
+    assert repaired(on_x, text + "create_qp,c\n", "line 4: the row names no device") == ["a"]
+    with pytest.raises(FormatError, match="no column dev or device"):
+        on_x("op,name\n")
+
+
+def test_a_column_of_adapters_is_misnamed_only_if_there_are_several():
+    text = "op,name,adapter\ncreate_qp,a,x\ncreate_qp,b,y\n"
+    assert repaired(names, text, "'adapter'.*means dev") == names(text.replace(",y", ",x"))
+
+
 def test_unrelated_columns_stay_quiet():
-    others = "note,comment,host,id,uid,sort,report,timeout,max_recv_sge,max_send_wr,qpn,banked,,"
+    others = "note,comment,host,id,uid,sort,report,timeout,max_recv_sge,max_send_wr,item,level,,"
     assert names(f"op,name,{others}\ncreate_qp,a\n") == ["a"]
 
 
@@ -165,14 +196,13 @@ def test_a_comment_is_never_data(text):
 @pytest.mark.parametrize(
     ("text", "doubt"),
     [
-        ("name,op\n#1,create_qp\n", "starts with # is read as an event"),
+        ("name,op\n#1,create_qp\n", "starts with # may be an event"),
         ('op,name,note\ncreate_qp,a,"x\ncreate_qp,b,y"\n', "line 2: a quoted cell runs on"),
         ("op,name,ctx,type\nopen_ctx,a,open_ctx,b\n", "two rows had run together"),
     ],
 )
-def test_a_row_in_doubt_is_told(text, doubt):
-    with pytest.warns(BankAllocWarning, match=doubt):
-        assert len(names(text)) == 1
+def test_a_row_in_doubt_is_damage(text, doubt):
+    assert len(repaired(names, text, doubt)) == 1
 
 
 @pytest.mark.parametrize(
@@ -210,17 +240,20 @@ def test_padding_changes_nothing_in_a_recording():
     assert list(map(asdict, plain)) == list(map(asdict, padded))
 
 
-def times(cells, delimiter=","):
+def times(cells, delimiter=",", **options):
     rows = [f'open_ctx{delimiter}{n}{delimiter}"{cell}"\n' for n, cell in enumerate(cells)]
     text = delimiter.join(["op", "name", "time\n"]) + "".join(rows)
-    return [event.time for event in read_trace(io.StringIO(text))]
+    return [event.time for event in read_trace(io.StringIO(text), **options)]
 
 
 @pytest.mark.parametrize(
     ("cells", "delimiter", "expected"),
     [
         (["1,5", "1,020"], ",", [1.5, 1.02]),
-        (["\uff11\uff0e\uff15", "-2e-3", "7"], ",", [1.5, -0.002, 7]),
+        (["-2e-3", "\uff11\uff0e\uff15", "7"], ",", [-0.002, 1.5, 7]),
+        (["294.673", "295", "294.001"], ";", [294.673, 295, 294.001]),
+        (["2026-01-05 10:00:07.5", "2026-01-05T10:00:08,25Z"], ",", [1767607207.5, 1767607208.25]),
+        (["2026-01-05T11:00:00+01:00", "", "20260105T100001"], ";", [1767607200, None, 1767607201]),
         (["0,125", "1234,567"], ",", [0.125, 1234.567]),
         (["1,020", "2,5"], ";", [1.02, 2.5]),
     ],
@@ -229,29 +262,37 @@ def test_times_that_can_mean_only_one_thing_are_read(cells, delimiter, expected)
     assert times(cells, delimiter) == expected
 
 
-@pytest.mark.parametrize("cell", ["noon", "nan", "1e999", "1,020", "1,010.5", "1.010,5", "1 010"])
-def test_any_other_time_counts_as_empty_with_one_warning_that_quotes_it(cell):
-    with pytest.warns(BankAllocWarning, match=f"line 3: .*the time '{cell}'") as caught:
-        assert times(["1", cell, cell]) == [1, None, None]
-    assert len(caught) == 1
-
-
-def test_a_point_among_decimal_commas_puts_them_in_doubt():
-    for cells in (["1,020", "998.5"], ["998.5", "1,020"]):
-        with pytest.warns(BankAllocWarning, match="'1,020', the comma may mark thousands"):
-            times(cells, ";")
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("noon", "nan", "1e999", "1,020", "1,010.5", "1.010,5", "1 010"),
+        *("2026-01-05", "1/5/2026 10:00", "2026-13-05 10:00", "2026-01-05 10:00"),
+    ],
+)
+def test_any_other_time_is_damage_and_is_repaired_as_empty(cell):
+    assert repaired(times, ["1", cell, cell], f"line 3: .*the time '{cell}'") == [1, None, None]
 
 
 @pytest.mark.parametrize(
-    ("name", "cell"),
-    [("grouped-times.csv", "1,010.500"), ("date-times.csv", "2026-01-05 10:00:00")],
+    ("cells", "cause", "expected"),
+    [
+        (["1,020", "998.5"], "'1,020', the comma may mark thousands", [None, 998.5]),
+        (["998.5", "1,020"], "'1,020', the comma may mark thousands", [998.5, None]),
+        (["0,5", "1.020"], "'1.020', the point may mark thousands", [0.5, 1.02]),
+        (["1,5", "2.5"], "'1,5' has a decimal comma, but others have a point", [1.5, 2.5]),
+        (["2026-01-05 10:00", "7"], "a date, but other times are plain numbers", [None, 7]),
+        (["5", "4.2", "3.9"], "line 4: the time goes back from 5.0 to 3.9", [5, 4.2, 3.9]),
+    ],
 )
-def test_a_time_that_is_not_understood_is_an_error_where_the_result_depends_on_it(name, cell):
+def test_times_that_disagree_are_damage(cells, cause, expected):
+    assert repaired(partial(times, delimiter=";"), cells, cause) == expected
+
+
+@pytest.mark.parametrize("weight", ["events", "time"])
+def test_a_time_that_is_not_understood_gives_no_figure(weight):
     for call in (compare, explain):
-        with pytest.raises(FormatError, match=f"the time '{cell}'"):
-            call(FAULTS / name, weight="time")
-    with pytest.warns(BankAllocWarning, match=f"the time '{cell}'"):
-        assert compare(FAULTS / name, "ida")[0].peak_live == 2
+        with pytest.raises(FormatError, match=r"the time '1,010\.500'"):
+            call(FAULTS / "grouped-times.csv", weight=weight)
 
 
 def test_a_pid_that_is_not_understood_is_quoted():
@@ -317,7 +358,14 @@ def test_a_command_that_mentions_lqpn_draws_no_warning(command):
 
 
 @pytest.mark.parametrize(
-    "text", ["16\n0x18\n", "QPN\r\n\r\n 0X0010 \r\n24", "$ grep -o 0x.* log\n# run 2\n> 24\n> 16\n"]
+    "text",
+    [
+        "Run 2 on link hns_0/1\n16\n24\n",
+        "16\n#type RC state RTS\n24\n",
+        "16\n0x18\n",
+        "QPN\r\n\r\n 0X0010 \r\n24",
+        "$ grep -o 0x.* log\n# run 2\n> 24\n> 16\n",
+    ],
 )
 def test_bare_qpns_are_a_listing(text):
     assert read_listing(io.StringIO(text)) == {
@@ -332,10 +380,14 @@ def test_a_bare_qpn_that_could_be_misread_is_refused(wrong):
 
 
 def test_a_full_map_is_named_and_no_late_start_is_blamed():
-    with pytest.warns(BankAllocWarning) as caught:
-        names(FAULTS / "map-full.events")
-    assert "'Map full', so creates are missing" in str(caught[0].message)
-    assert not any("late" in str(each.message) for each in caught)
+    cause, path = "'Map full', so creates are missing", FAULTS / "map-full.events"
+    assert repaired(names, path, cause, also="the recording lost events")
+
+
+@pytest.mark.parametrize("first", ["ff", "0x1 2", "16 # mine", "-4"])
+def test_a_first_line_that_may_be_a_number_is_no_title(first):
+    with pytest.raises(FormatError, match=f"line 1: .*'{first}' is not one"):
+        qpns(f"{first}\n8\n9\n")
 
 
 @pytest.mark.parametrize(
@@ -355,8 +407,10 @@ def test_no_row_of_a_table_is_a_bare_qpn(text):
 def test_the_multicast_address_is_no_qp_and_a_duplicate_may_be_another_adapters():
     with pytest.warns(BankAllocWarning, match="0xffffff is the address of multicast"):
         assert qpns(FAULTS / "multicast-address.txt") == [0x48, 0x51]
-    with pytest.warns(BankAllocWarning, match="several adapters, which must be inspected one by"):
-        assert qpns(FAULTS / "two-adapters.txt") == [576, 578, 704]
+    with pytest.warns(BankAllocWarning, match="multicast"):
+        assert qpns("0xffffff\n") == []
+    cause = "line 4: .*several adapters, which must be inspected one by one"
+    assert repaired(qpns, FAULTS / "two-adapters.txt", cause) == [576, 578, 704]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from bankalloc import FormatError
 from bankalloc.formats import read_trace
 from bankalloc.sim import Device, Event, replay
-from tests.support import BUNDLED, DATA
+from tests.support import BUNDLED, DATA, repaired
 
 HERE = DATA / "recordings"
 START = """\
@@ -26,8 +26,8 @@ EVENTS = [
 ]
 
 
-def read(text, device=None):
-    return list(read_trace(io.StringIO(text), device))
+def read(text, device=None, **options):
+    return list(read_trace(io.StringIO(text), device, **options))
 
 
 @pytest.mark.parametrize(
@@ -57,13 +57,13 @@ def test_bpftraces_own_lines_are_passed_over():
 
 
 def test_a_late_start_drops_destroys_of_what_was_not_seen():
-    with pytest.warns(UserWarning, match="dropped 15 destroys.*created 0") as caught:
+    with pytest.warns(UserWarning, match="began late.*at least 10 older QPs") as caught:
         assert len(list(read_trace(HERE / "late-start.events"))) == 12
     assert len(caught) == 1
 
 
 def test_a_late_start_creates_contexts_and_cqs_at_first_use():
-    with pytest.warns(UserWarning, match="dropped 0 destroys.*created 2"):
+    with pytest.warns(UserWarning, match="began late.*any older QPs"):
         assert read(START.split("\n", 4)[4]) == EVENTS
 
 
@@ -73,19 +73,42 @@ def test_special_and_driver_qps_get_their_port_and_type():
     assert [(e.type, e.port) for e in events] == [("GSI", 2), ("SMI", 1), ("DRIVER", 1)]
 
 
-def test_a_lost_destroy_is_supplied():
-    with pytest.warns(UserWarning, match="Lost 5 events|ended 2 objects") as caught:
-        events = read(START + "Lost 2 events\nLost 3 events\n14 destroy_cq dev=a cqn=1\n")
-    assert len(caught) == 2
-    assert [event.name for event in events[4:]] == ["qp1", "qp2", "cq1"]
+@pytest.mark.parametrize(
+    ("line", "cause", "supplied"),
+    [
+        ("Lost 2 events\nLost 3 events", "Lost 5 events", []),
+        ("14 destroy_cq dev=a cqn=1", "CQ 1 is destroyed before its QPs", ["qp1", "qp2", "cq1"]),
+        ("14 open_ctx dev=a ctxn=0", "context 0 is created twice", ["c1", "c2"]),
+        (START.splitlines()[-1], "QP 26 is created twice", ["qp2", "qp3"]),
+        (
+            "14 create_qp dev=a qpn=9 ctxn=-1 type=2 send_cqn=1 recv_cqn=1 max_send_sge=1",
+            "CQ 1 is used by another context",
+            ["qp1", "qp2", "cq1", "cq2", "qp3"],
+        ),
+    ],
+)
+def test_lost_events_are_damage_and_a_repair_supplies_the_destroys(line, cause, supplied):
+    events = repaired(read, f"{START}{line}\n", f"line 7: {cause}.*record again")
+    assert [event.name for event in events[4:]] == supplied
+
+
+def test_a_clock_that_restarts_is_damage():
+    assert (
+        repaired(read, START.replace("10 open", "2000000000 open"), "line 4: .*goes back") == EVENTS
+    )
+
+
+def test_a_late_start_is_told_before_the_first_event():
+    with pytest.warns(UserWarning, match="began late"):
+        next(read_trace(HERE / "late-start.events"))
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_whatever_is_lost_the_rest_replays(seed):
     random = Random(seed)
     lines = (HERE / "two-devices.events").read_text().splitlines(keepends=True) * 3
-    with pytest.warns(UserWarning, match="began late or lost events"):
-        events = read("".join(line for line in lines if random.random() > 0.3), "rxe0")
+    with pytest.warns(UserWarning, match="lost|goes back"):
+        events = read("".join(line for line in lines if random.random() > 0.3), "rxe0", repair=True)
     assert {outcome.status for outcome in replay(events, Device())} == {"ok"}
 
 

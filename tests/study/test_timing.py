@@ -1,5 +1,7 @@
 """rate, start and hold, mixes, and functions as workloads."""
 
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import islice, pairwise
@@ -90,11 +92,49 @@ def test_a_mix_has_a_source_streams_and_sweeps():
         ("nvme+", "'' is neither"),
         ("nvme+untimed.csv", "untimed.csv cannot be part of a mix: its events have no times"),
         ("churn", "as in churn:rate=100"),
+        ("churn:rate=1e-306", "at rate=1e-306, its times would be too large"),
+        ("nvme:start=1e308", "start must be a number of at least 0 and below 1e100"),
+        ("a+b.csv:hold=1", "unknown option 'hold' for a.b.csv"),
+        pytest.param("+".join(["nvme"] * 2000), "at most 64 parts", id="2,000 parts"),
+        ("churn:steps=9000000+churn:steps=9000000", "the limit is 10,000,000 events"),
+        ("churn:steps=9999960+a+b.csv", "about 10,000,003 events"),
     ],
 )
 def test_a_bad_part_or_option_is_named(spec, message):
     with pytest.raises(ValueError, match=message):
         compare([spec], ["ida"], weight="time")
+
+
+def test_a_file_takes_a_start_and_a_rate():
+    assert times("a+b.csv:start=5") == [5, 6, 6, 7, 7]
+    assert times("untimed.csv:rate=2:start=3+a+b.csv:rate=1") == [2, 3, 3, 4]
+    labels = [result.workload for result in compare(["a+b.csv:start=1,2"], ["ida"])]
+    assert labels == ["a+b:start=1", "a+b:start=2"]
+
+
+@pytest.mark.parametrize("time", [float("nan"), float("inf"), -1e308])
+def test_a_time_that_is_not_finite_is_an_error(time):
+    with pytest.raises(ValueError, match="create_qp q: a time must be finite"):
+        compare({"w": [Event("create_qp", "q", time=time)]})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "compare(['nvme'], time_wait=range(10**9))",
+        "compare(['nvme'], geometry=itertools.repeat(None))",
+        "compare(['grow'], seeds=10**9)",
+        "compare(['+'.join(['nvme:start=' + ','.join(map(str, range(9999)))] * 64)])",
+        "bench(live=range(1, 10**9))",
+        "bench(live=range(1, 9999), time_wait=range(9999))",
+    ],
+)
+def test_a_huge_sweep_is_refused_in_little_memory_and_time(call):
+    limits = "resource.setrlimit(resource.RLIMIT_AS, [2**29] * 2); signal.alarm(60)"
+    code = f"import itertools, resource, signal; from bankalloc.study import *; {limits}; {call}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "the limit of 10,000" in done.stderr.splitlines()[-1]
 
 
 def growing(seed):

@@ -1,7 +1,10 @@
 """`bankalloc compare`."""
 
 import json
+import os
+from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -16,10 +19,10 @@ from bankalloc.sim import STRATEGIES, Geometry
 from bankalloc.sim._strategies._factory import FactoryStrategyClass
 from bankalloc.study._compare import DEFAULT_STRATEGIES, execute, plan
 from bankalloc.study._metrics import COLUMNS
-from bankalloc.study._plots import check_target
+from bankalloc.study._plots import check_rows, check_target
 from bankalloc.study._settings import combinations
 from bankalloc.study._summary import GEOMETRY_FIELDS, check_baseline, conditions_of
-from bankalloc.study._workloads import is_mix
+from bankalloc.study._workloads._names import Named, is_mix, swept
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
 
@@ -67,6 +70,7 @@ def compare(
     format: Annotated[Format, Option(help="json and csv have every metric.")] = "table",
     plot: opt.Plot = None,
     device: opt.DeviceName = None,
+    repair: opt.Repair = False,
     geometries: list[Geometry],
 ) -> None:
     """Compare strategies: balance, reuse, affinity and failures."""
@@ -76,10 +80,15 @@ def compare(
     sweep = combinations(geometries, waits, seed=seed, weight=weight, time=time)
     if plot and len(sweep) == 1:  # The figure of a sweep does not show the loads over time.
         sweep = [replace(sweep[0], history=True)]
-    workloads = _workloads(traces or [], workload or [], device) or None
+    traces, names = traces or [], workload or []
+    workloads = _workloads(traces, names)
+    files, is_sweep = opt.files_of(workloads, device, repair), len(workloads) > len(traces + names)
     strategies = _strategies(strategy or [], allocator)
     optional = [each for each in STRATEGIES if each in strategies and each not in (strategy or [])]
-    runs = plan(workloads, strategies, sweep, seeds or 1, optional)
+    runs = plan(workloads or None, strategies, sweep, seeds or 1, optional, files, is_sweep)
+    if plot:
+        _check_is_no_input(plot, workloads)
+        check_rows([run.conditions for run in runs])
     for run in runs:
         check_baseline(baseline, run.strategies)
     total = sum(len(run.strategies) for run in runs)
@@ -94,13 +103,19 @@ def compare(
             study.plot(results, plot)
 
 
-def _workloads(traces: list[str], names: list[str], device: str | None) -> list[object]:
+def _workloads(traces: list[str], names: list[str]) -> list[Named]:
     for name in names:
         if name.partition(":")[0] not in study.WORKLOADS and not is_mix(name):
             raise ValueError(f"unknown workload {name!r}: use one of {', '.join(study.WORKLOADS)}")
-    given = [opt.workload_at(trace, device) for trace in dict.fromkeys(traces)]
-    opt.check_device(device, given)
-    return [*given, *names]
+    found = [each for trace in traces for each in swept(trace, files_first=True)]
+    return found + [each for name in names for each in swept(name)]
+
+
+def _check_is_no_input(output: Path, workloads: list[Named]) -> None:
+    for path in {path for workload in workloads for path in workload.paths}:
+        with suppress(OSError):  # One of the two does not exist.
+            if os.path.samefile("/dev/stdin" if path == "-" else path, output):
+                raise ValueError(f"cannot plot to {output}: that would overwrite the input {path}")
 
 
 def _strategies(specs: list[str], allocators: list[str] | None) -> list[object]:

@@ -65,7 +65,7 @@ def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iter
 def _table(results: list[Result], heading: str, cells: dict[tuple[Conditions, str], str]) -> Table:
     sources = {result.workload: result.source for result in results}
     columns, rows = list(dict.fromkeys(result.strategy for result in results)), []
-    for each, settings in differences(results).items():
+    for each, settings in differences(map(conditions_of, results)).items():
         labels = [each.workload, sources[each.workload], *map(str, settings.values())]
         rows.append(Row(labels, [cells.get((each, strategy), "-") for strategy in columns]))
     return Table(heading.strip(), columns, rows, [], ["workload", "source", *settings])

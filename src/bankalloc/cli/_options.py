@@ -11,11 +11,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from bankalloc.formats._read_trace import ReadOptions
 from bankalloc.sim import STRATEGIES, Geometry, _specs
 from bankalloc.sim._strategies import imported
 from bankalloc.sim._strategies._factory import Factory
-from bankalloc.study import WORKLOADS, _settings
-from bankalloc.study._workloads import Workload, is_built_in, is_mix, trace_file
+from bankalloc.study import _settings
+from bankalloc.study._workloads._files import Files
+from bankalloc.study._workloads._names import Named
 
 STRATEGY_HELP = (
     f"{', '.join(STRATEGIES)}, optimum, or your class as module:Name; options follow as :key=value"
@@ -40,8 +42,9 @@ Allocators = Annotated[
 Plot = Annotated[
     Path | None, Option(metavar="FILE", help="Also draw a figure, as .png, .svg or .pdf.")
 ]
-DeviceName = Annotated[
-    str | None, Option(metavar="NAME", help="Which of a recording's devices to use.")
+DeviceName = Annotated[str | None, Option(metavar="NAME", help="Which of a file's devices to use.")]
+Repair = Annotated[
+    bool, Option("--repair", help="Go on with a damaged file. The figures may then be wrong.")
 ]
 
 
@@ -127,20 +130,8 @@ def factories(specs: list[str] | None) -> dict[str, Factory]:
     return {spec: imported(spec, "allocator") for spec in specs or []}
 
 
-def workload_at(trace: str, device: str | None, limit: int | None = None) -> str | Workload:
-    """What a TRACE stands for. A file wins over a workload of the same name."""
-    if (is_built_in(trace) or is_mix(trace)) and (
-        not os.path.exists(trace) or os.path.isdir(trace)
-    ):
-        return trace
-    if trace != "-" and not os.path.lexists(trace) and not {".", os.sep} & set(trace):
-        raise ValueError(f"{trace}: No such file or workload. Those are {', '.join(WORKLOADS)}")
-    return trace_file(trace, device, limit)
-
-
-def check_device(device: str | None, workloads: list[str | Workload]) -> None:
-    if device is not None and not any(isinstance(each, Workload) for each in workloads):
-        raise ValueError(
-            "--device picks one of a recording's devices, but no TRACE file is given."
-            " For a mix, first save that device's trace with bankalloc workload"
-        )
+def files_of(workloads: list[Named], device: str | None, repair: bool) -> Files:
+    """How to read the workloads' files."""
+    if device is not None and not any(workload.paths for workload in workloads):
+        raise ValueError("--device picks one of a file's devices, but no TRACE file is given")
+    return Files(ReadOptions(device, repair))

@@ -15,6 +15,7 @@ from bankalloc.sim import Geometry, _specs
 from bankalloc.study import WORKLOADS
 from bankalloc.study._settings import Settings
 from bankalloc.study._workloads import resolve, workload_options
+from bankalloc.study._workloads._names import single
 
 
 @opt.with_geometry
@@ -23,15 +24,15 @@ def workload(
     *,
     seed: opt.Seed = 0,
     device: opt.DeviceName = None,
+    repair: opt.Repair = False,
     geometry: Geometry,
 ) -> None:
     """List the workloads with their options, or print one as CSV."""
     if trace is None:
         _print_list(geometry)
         return
-    spec = opt.workload_at(trace, device)
-    opt.check_device(device, [spec])
-    chosen = resolve(spec)
+    named = single(trace, files_first=True)
+    chosen = resolve(named, opt.files_of([named], device, repair))
     events = chosen.events(Settings(geometry, seed), warn)
     first = list(islice(events, 1))  # A file that is no trace fails before anything is printed.
     if hasattr(sys.stdout, "reconfigure"):
@@ -48,5 +49,6 @@ def _print_list(geometry: Geometry) -> None:
             print(f"{'':<17}{_specs.label(name, options)}")
         if (needed := resolve(name).device(geometry)) != geometry:
             print(f"{'':<17}as a file, it needs --num-qps {needed.num_qps}")
-    print("\nEach also takes rate=EVENTS_A_SECOND and start=SECONDS. A+B runs several at once.")
+    print("\nEach, and a file, takes rate=EVENTS_A_SECOND and start=SECONDS.")
+    print("A+B runs several at once.")
     print("all-to-all and channels take hold=SECONDS, for which the job runs before it exits.")

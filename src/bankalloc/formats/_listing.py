@@ -2,17 +2,18 @@
 
 The input is split into rows of fields: by `json` if it is valid JSON, and otherwise by the patterns
 in `_listing_fields`. Each row is a QP, a damaged QP, or part of another kind of listing. Whatever
-looks like a QP in the text is counted against the rows that were read, so that none is lost without
-a warning. A list of bare QPNs is read as rows with no other fields.
+looks like a QP in the text is counted against the rows that were read, so that none is lost in
+silence. A list of bare QPNs is read as rows with no other fields.
 """
 
 import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from bankalloc import FormatError
 from bankalloc.formats._listing_fields import QP_LOOKALIKE, cleaned, fields_in, is_blank
+from bankalloc.formats._report import Report
 from bankalloc.formats._source import Source, open_text, quoted_printable, warn
 from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import SPECIAL_QPNS
@@ -35,15 +36,19 @@ _OTHER_LISTINGS = {
 }
 _RAW_TEXT = re.compile(r"^(?:link|dev) \S+ [0-9 \n]{8}", re.MULTILINE)
 _SUMMARY_TEXT = re.compile(r"^[0-9]+: \S+: pd [0-9]", re.MULTILINE)
-_CUT = re.compile(
+_CUT_BEFORE_QPN = re.compile(r"(?:\n(?:l|li|lin|link|link \S*)|\slink \S*/\S*(?: l?q?p?n?)?\s*)\Z")
+_CUT_AFTER_QPN = re.compile(
     r"""
-    (?: \s(?:link[ ]\S*|link|lin|li) | \nl          # Text that stops in a row's first words,
-      | comm[ ]\[[^\]\n]*                           # in a kernel owner's brackets,
-      | [ ]\nlink[ ].*[ ]comm[ ].*[^\]\s]           # or before the space after a name.
+    (?: comm[ ]\[[^\]\n]*                   # Text that stops in a kernel owner's brackets,
+      | [ ]\nlink[ ].*[ ]comm[ ].*[^\]\s]   # or before the space after a name.
     )\Z
     """,
     re.VERBOSE,
 )
+# hns once closed a QP's object before its own fields, and so the list with a brace.
+_MISPLACED_END = re.compile(r'\},?(?:\s*+"drv_\w+"[^,{}]*+,?)++\}(?!\s*,)')
+_JSON_TO_BRACE = re.compile(r'(?:[^"}]++|"(?:[^"\\]|\\.)*+")*+\}')
+_DETAILS = ("rqpn", "state", "rq-psn", "sq-psn", "pdn")  # Only to tell two rows of a QPN apart.
 _NUMBER = re.compile(r"([0-9]{1,10})(?:\.0)?|0[xX][0-9a-fA-F]{1,8}")
 _QP_FIELD = re.compile(r"\b(?:link|dev|ifname|type)\b")
 _QUOTED_PRINTABLE_HEADER = re.compile(r"^Content-Transfer-Encoding: *quoted-printable", re.I | re.M)
@@ -53,7 +58,16 @@ _QUOTED_PRINTABLE_ROW = re.compile(  # A process's name may end in =20, unless i
 _QUOTED_PRINTABLE_END = re.compile("=(?:20)?$", re.MULTILINE)
 _TWO_HEADINGS = re.compile(r"\S(?:\t|[,;](?! )|  )\s*\S")
 
-_Row = dict[str, str]
+# A line of numbers alone, in decimal or hex, is data and no title.
+_NUMBERS_ALONE = re.compile(
+    r'(?:[\s,;"]*+[+-]?(?:0x)?[0-9a-f]++(?:\.[0-9]++)?\b)++[\s,;"]*+(?:#.*)?', re.I
+)
+
+
+class _Row(dict[str, str]):
+    """A row's fields, and where its QPN or else its start is in the text."""
+
+    offset = 0
 
 
 class ListedQp(NamedTuple):
@@ -71,15 +85,15 @@ class ListedQp(NamedTuple):
         return self.type in SPECIAL_QPNS
 
 
-def read_listing(path: Source) -> dict[str, list[ListedQp]]:
+def read_listing(path: Source, *, repair: bool = False) -> dict[str, list[ListedQp]]:
     """Each device's QPs, by ascending QPN, from `rdma resource show qp` as text or JSON.
 
-    It also takes bare QPNs, one to a line, and gives them as the device `"QPNs"`.
-    `path` may also be `-` for standard input, or an open file, and may be compressed. A listing
-    that is cut short, has a QP twice, or has one that cannot be read gives a BankAllocWarning.
+    It also takes bare QPNs, one to a line, and gives them as the device `"QPNs"`. `path` may also
+    be `-` for standard input, or an open file, and may be compressed. With `repair`, damage gives a
+    BankAllocWarning and not an error, so QPs may be missing.
 
     Raises:
-        FormatError: the input has no QP rows and is not empty, or is too large.
+        FormatError: the input is damaged, has no QP rows and is not empty, or is too large.
     """
     with open_text(path) as (name, pieces):
         text = ""
@@ -89,16 +103,15 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
                 raise FormatError(f"{name}: larger than the limit of 512 MiB for a listing")
     if _is_quoted_printable(text):
         raise quoted_printable(name)
-    listing = _Listing(text, _json_rows(text) or _bare_rows(text, name))
+    listing = _Listing(text, Report(name, "read_listing", repair, warn))
     if not listing.devices and (what := listing.what_else()):
         raise FormatError(
             f"{name} has no QP rows: it is {what}. Run `rdma resource show qp` instead,"
             " or cut the bare QPNs out of a log and give them one to a line"
         )
-    for problem in listing.problems():
-        warn(f"{name}: {problem}")
+    listing.report_problems()
     return {
-        device: sorted(qps.values(), key=lambda qp: qp.qpn)
+        device: sorted([qp for qp, _ in qps.values()], key=lambda qp: qp.qpn)
         for device, qps in listing.devices.items()
     }
 
@@ -106,16 +119,24 @@ def read_listing(path: Source) -> dict[str, list[ListedQp]]:
 class _Listing:
     """Sorts the QPs from the other rows, and counts what could not be read."""
 
-    def __init__(self, text: str, rows: list[_Row]) -> None:
-        self.devices: dict[str, dict[tuple[int, int | None], ListedQp]] = {}
+    def __init__(self, text: str, report: Report) -> None:
+        self.devices: dict[str, dict[tuple[int, int | None], tuple[ListedQp, _Row]]] = {}
+        self._report, self._lines = report, text.count("\n") + 1
         self._other: str | None = None
-        self._read = self._broken = self._repeated = 0
+        self._read: list[int] = []  # These four have the offsets of such rows.
+        self._broken: list[int] = []
+        self._repeated: list[int] = []
+        self._conflicts: list[int] = []
         self._garbled: list[str] = []  # For each such QP, its pid or port that is no number.
         self._in_list = self._has_owners = False
-        self._last: _Row = {}
-        self._text = "" if rows else cleaned(text)  # What is left to the patterns.
-        self._lookalikes = len(QP_LOOKALIKE.findall(self._text))
-        for row in rows or self._rows():
+        self._last = _Row()
+        rows = _json_rows(text)
+        self._text = text if rows else cleaned(text)
+        self._first_line = 1 if rows else 0  # Cleaned text starts with a newline of its own.
+        rows = rows or _bare_rows(self._text, report)
+        self._loose = self._text if rows is None else ""  # What is left to the patterns.
+        self._lookalikes = [match.start() for match in QP_LOOKALIKE.finditer(self._loose)]
+        for row in self._rows() if rows is None else rows:
             self._add(row)
             self._last = row
 
@@ -124,55 +145,89 @@ class _Listing:
         if self._other and not self._lookalikes:
             return self._other
         for key, pattern in (("data", _RAW_TEXT), ("qp", _SUMMARY_TEXT)):
-            if pattern.search(self._text[-_TAIL_SIZE:]):
+            if pattern.search(self._loose[-_TAIL_SIZE:]):
                 return _OTHER_LISTINGS[key]
         if self._broken:
             return "a listing that is cut short or damaged in its first row"
         if self._lookalikes:
             return "a listing that has been escaped or rewritten, and is not as the tool prints it"
-        return None if is_blank(self._text) else "an error message, or some other text"
+        return None if is_blank(self._loose) else "an error message, or some other text"
 
-    def problems(self) -> Iterator[str]:
-        tail, last = self._text[-_TAIL_SIZE:], self._last
-        # Whole text ends with a newline. A whole row has a state and then, unless its process
-        # is a zombie or in another PID namespace, its owner.
-        unfinished = "link" in last and "comm" not in last and not tail.endswith("\n")
-        stateless = "state" not in tail.replace("\n", "").rpartition("lqpn")[2]
-        ownerless = "link" in last and _is_qp(last) and "comm" not in last and self._has_owners
-        unfinished |= ownerless and (stateless or "pid" in last)
-        if self._broken:
-            yield f"the listing is cut short or damaged: {self._broken} incomplete row(s) left out"
-        elif self._in_list or unfinished or _CUT.search(tail):
-            yield "the listing seems to be cut short, so QPs may be missing"
-        if (unread := self._lookalikes - self._read - self._broken) > 0:
-            yield (
-                f"{unread} more QP(s) seem to be listed, and are left out:"
-                " their rows are damaged, escaped, or joined to the row before"
+    def report_problems(self) -> None:
+        self._report_lost_rows()
+        report = self._report
+        if self._conflicts:
+            cause = (
+                f"{len(self._conflicts)} QP(s) are listed more than once"
+                f"{'' if _BARE in self.devices else ', in rows that differ'}: the list may cover"
+                " several adapters, which must be inspected one by one"
             )
-        if self._garbled:
-            yield (
-                f"{len(self._garbled)} QP(s) have a pid or a port that is no number,"
-                f" such as {self._garbled[0][:40]!r}, which is left out"
-            )
+            report.damage(self._origin(self._conflicts[0]), cause, "each is counted once")
         if self._repeated:
-            cause = ": the list may cover several adapters, which must be inspected one by one"
-            counted = f"{self._repeated} QP(s) are listed more than once, and are counted once"
-            yield counted + cause if _BARE in self.devices else counted
+            message = f"{len(self._repeated)} QP(s) are listed more than once, and are counted once"
+            report.note(self._origin(self._repeated[0]), message)
+        if self._garbled:
+            report.note(
+                report.name,
+                f"{len(self._garbled)} QP(s) have a pid or a port that is no number,"
+                f" such as {self._garbled[0][:40]!r}, which is left out",
+            )
+
+    def _report_lost_rows(self) -> None:
+        report, tail = self._report, self._loose[-_TAIL_SIZE:]
+        end = self._origin(len(self._text.rstrip()))
+        is_open = self._in_list and not _MISPLACED_END.search(self._loose, self._last.offset)
+        if self._broken:
+            cause = (
+                f"the listing is cut short or damaged: it has {len(self._broken)} incomplete row(s)"
+            )
+            report.damage(self._origin(self._broken[0]), cause, "those are left out")
+        elif is_open or _CUT_BEFORE_QPN.search(tail):
+            report.damage(end, "the listing is cut short", "the QPs before the cut are counted")
+        elif self._is_cut_after_a_qpn(tail):
+            report.note(end, "the last row seems to be cut short, so any later QPs are left out")
+        if (unread := len(self._lookalikes) - len(self._read) - len(self._broken)) > 0:
+            cause = (
+                f"{unread} more QP(s) seem to be listed, in rows that are damaged, escaped, or"
+                " joined to the row before"
+            )
+            first = min(set(self._lookalikes).difference(self._read, self._broken))
+            report.damage(self._origin(first), cause, "those are left out")
+
+    def _is_cut_after_a_qpn(self, tail: str) -> bool:
+        """Whole text ends with a newline. A whole row has a state and then, unless its process is a
+        zombie or in another PID namespace, its owner.
+        """
+        last = self._last
+        if "link" in last and "comm" not in last:
+            lacks_owner = (
+                _is_qp(last) and self._has_owners and ("state" not in last or "pid" in last)
+            )
+            if lacks_owner or not tail.endswith("\n"):
+                return True
+        return bool(_CUT_AFTER_QPN.search(tail))
+
+    def _origin(self, offset: int) -> str:
+        line = self._text.count("\n", 0, offset) + self._first_line
+        return self._report.origin(min(line, self._lines))  # Unescaping can add lines.
 
     def _rows(self) -> Iterator[_Row]:
         """A row ends where the next device is named, or a brace opens after a whole QP."""
-        row: _Row = {}
+        row = _Row()
         closed = False  # A second lqpn is a driver's field, or starts a row that lost its device.
-        for key, text in fields_in(self._text):
+        for key, text, offset in fields_in(self._loose):
             if key in ("[{", "]"):
                 self._in_list = key == "[{"
             names_device = key in ("link", "dev") or (key == "ifname" and _device(row))
             if row and (names_device or key == "[{" or (key == "{" and "type" in row)):
                 yield row
-                row, closed = {}, False
+                row, closed = _Row(), False
             closed |= key == "lqpn" and key in row and "type" in row
-            if key not in ("[{", "{", "]") and not closed:
-                row.setdefault(key, text)  # Drivers' fields come later, and may repeat a key.
+            # Drivers' fields come later, and may repeat a key.
+            if key not in ("[{", "{", "]") and key not in row and not closed:
+                if not row or key == "lqpn":
+                    row.offset = offset
+                row[key] = text
         if row:
             yield row
 
@@ -180,7 +235,7 @@ class _Listing:
         if not _is_qp(row):
             other = next((what for key, what in _OTHER_LISTINGS.items() if key in row), None)
             if ("lqpn" in row or (_device(row) and "type" in row)) and not _has_other_id(row):
-                self._broken += 1
+                self._broken.append(row.offset)
             elif _device(row) or "dev" in row:  # Other tools have such keys too.
                 self._other = self._other or other
             return
@@ -194,11 +249,14 @@ class _Listing:
         qp = ListedQp(qpn, row["type"], _number(row.get("port", port)), pid, comm)
         qps = self.devices.setdefault(device, {})
         key = qp.qpn, qp.port if qp.special else None
-        self._read += 1
+        self._read.append(row.offset)
         texts = row.get("pid", ""), row.get("port", port)
         self._garbled += list(filter(_is_garbled, texts))[:1]
-        if qps.setdefault(key, qp) is not qp:
-            self._repeated += 1
+        first, first_row = qps.setdefault(key, (qp, row))
+        if first is not qp:
+            is_same = device != _BARE and first == qp and _details_agree(first_row, row)
+            is_in_no_figure = qp.special or qp.qpn in SPECIAL_QPNS.values()
+            (self._repeated if is_same or is_in_no_figure else self._conflicts).append(row.offset)
         self._has_owners |= comm is not None
 
 
@@ -208,39 +266,54 @@ def _is_quoted_printable(text: str) -> bool:
     return bool((_QUOTED_PRINTABLE_END if has_header else _QUOTED_PRINTABLE_ROW).search(text))
 
 
-def _bare_rows(text: str, name: str) -> list[_Row]:
-    """A row for each line, if most lines are a number and nothing else. Otherwise nothing."""
-    if _QP_FIELD.search(text):
-        return []
-    lines = [line.strip('" ') for line in cleaned(text).split("\n") if line.strip("$\t ")]
-    lines = [line for line in lines if line and not line.startswith(("#", "```"))]
-    title = lines.pop(0) if lines and not any(map(str.isdigit, lines[0])) else ""
-    cells = [re.split('"?[\t,;]', line) for line in lines]
-    if 2 * sum(_number(row[0].strip()) is not None for row in cells) <= len(lines):
-        return []
-    if _TWO_HEADINGS.search(title) or 2 * sum(len(row) > 1 for row in cells) > len(lines):
-        raise FormatError(f"{name} is a table: give its column of QPNs alone, one to a line")
+def _details_agree(first: _Row, second: _Row) -> bool:
+    return all(first[key] == second[key] for key in _DETAILS if key in first and key in second)
+
+
+def _bare_rows(text: str, report: Report) -> list[_Row] | None:
+    """A row for each line, if most lines are a number and nothing else."""
+    lines: dict[int, str] = {}  # By offset.
+    title = None
+    for match in re.finditer(".+", text):
+        line = match[0].strip('" ')
+        if not line.strip("$\t ") or line.startswith(("#", "```")):
+            continue
+        if title is None and not lines and not _NUMBERS_ALONE.fullmatch(line):
+            title = line
+        elif _QP_FIELD.search(line):
+            return None
+        else:
+            lines[match.start()] = line
+    cells = [re.split('"?[\t,;]', line) for line in lines.values()]
+    numbers = sum(_number(row[0].strip()) is not None for row in cells)
+    if 2 * numbers <= len(lines) or QP_LOOKALIKE.search(title or ""):
+        return None
+    if _TWO_HEADINGS.search(title or "") or 2 * sum(len(row) > 1 for row in cells) > len(lines):
+        raise FormatError(f"{report.name} is a table: give its column of QPNs alone, one to a line")
     rows, special = [], {qpn: type for type, qpn in SPECIAL_QPNS.items()}
-    for line in map(str.strip, lines):
+    for offset, line in zip(lines, map(str.strip, lines.values()), strict=True):
         qpn = None if re.match("0[0-9]", line) else _number(line)  # 0010 may be hex.
         if qpn is None or qpn >= MAX_COUNT:
+            origin = report.origin(text.count("\n", 0, offset))
             raise FormatError(
-                f"{name} is a list of QPNs, but {line[:40]!r} is not one: write each below 2**24,"
-                " in hex with 0x or in decimal with no leading zero"
+                f"{origin}: this is a list of QPNs, but {line[:40]!r} is not one: write each below"
+                " 2**24, in hex with 0x or in decimal with no leading zero"
             )
-        if qpn != _MULTICAST:
-            rows.append({"ifname": _BARE, "lqpn": line, "type": special.get(qpn, "UNKNOWN")})
-    if len(rows) < len(lines):
-        warn(f"{name}: 0xffffff is the address of multicast packets and no QP, so it is left out")
+        if qpn == _MULTICAST:
+            message = "0xffffff is the address of multicast packets and no QP, so it is left out"
+            report.note(report.name, message)
+        else:
+            rows.append(_Row(ifname=_BARE, lqpn=line, type=special.get(qpn, "UNKNOWN")))
+            rows[-1].offset = offset
     return rows
 
 
-def _json_rows(text: str) -> list[_Row]:
-    """Every object in valid JSON that lists QPs, at any depth. Otherwise nothing."""
+def _json_rows(text: str) -> list[_Row] | None:
+    """Every object in valid JSON that lists QPs, at any depth."""
     rows: list[_Row] = []
 
     def add_row(pairs: list[tuple[str, object]]) -> None:
-        rows.append({})
+        rows.append(_Row())
         for key, each in pairs:
             if isinstance(each, str):
                 rows[-1].setdefault(key, each)  # A driver's own fields may repeat a key.
@@ -248,8 +321,13 @@ def _json_rows(text: str) -> list[_Row]:
     try:
         json.loads(text, object_pairs_hook=add_row, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
-        return []
-    return rows if any(map(_is_qp, rows)) else []
+        return None
+    end = 0
+    for row in rows:  # The hook saw the objects in the order of their closing braces.
+        start, end = end, cast(re.Match[str], _JSON_TO_BRACE.match(text, end)).end()
+        found = text.find('"lqpn"', start, end)
+        row.offset = end - 1 if found < 0 else found
+    return rows if any(map(_is_qp, rows)) else None
 
 
 def _device(row: _Row) -> str:

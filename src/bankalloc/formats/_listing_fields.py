@@ -36,6 +36,7 @@ def _repeated(char: str, most: int) -> str:
 
 _KEYS = _wrapped(
     *("link", "dev", "ifname", "port", "lqpn", "type", "pid", "comm"),
+    *("rqpn", "state", "rq-psn", "sq-psn"),
     *("qp-type", "ps", "cm-idn", "cqn", "cqe", "srqn", "ctxn", "mrn", "pdn", "data", "qp"),
 )
 _DEVICE = _repeated(r'[^\s/"]', 64)
@@ -67,6 +68,7 @@ TEXT_VALUES = {
     ),
     "dev": re.compile(r"\S{1,64}"),
     "type": re.compile(rf"{_wrapped(*QP_TYPES)}(?![A-Z0-9_])|{_repeated('[A-Z0-9_]', 32)}(?=\s)"),
+    "state": re.compile(_repeated("[A-Z]", 16)),
     "qp-type": re.compile("[A-Z]"),
     "ps": re.compile("[A-Z]"),
     "comm": re.compile(
@@ -137,13 +139,13 @@ def is_blank(text: str) -> bool:
     return all(PROMPT.match(line.strip("[]{} ")) for line in set(text.split("\n")))
 
 
-def fields_in(text: str) -> Iterator[tuple[str, str]]:
-    """Each key and its value. JSON's `[{`, `{` and `]` come as keys with an empty value."""
+def fields_in(text: str) -> Iterator[tuple[str, str, int]]:
+    """Each key, its value and its offset. JSON's `[{`, `{` and `]` are keys with an empty value."""
     position = 0
     while match := KEY.search(text, position):
         key, value, position = _pair(match)
         if value is not None:
-            yield key, value
+            yield key, value, match.start()
 
 
 def _pair(match: re.Match[str]) -> tuple[str, str | None, int]:

@@ -44,7 +44,7 @@ def open_text(source: Source, name: str | None = None) -> Iterator[tuple[str, It
                 raise FormatError("standard input is closed")
             name, file = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
         else:
-            name, file = os.fspath(source), stack.enter_context(open(source, "rb"))
+            name, file = name or os.fspath(source), stack.enter_context(open(source, "rb"))
         yield name, _pieces(file, name)
 
 

@@ -8,7 +8,9 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 MAX_RUNS = 10_000
 
@@ -66,13 +68,16 @@ def bounded_product(lists: Collection[Sequence[Any]]) -> Iterator[tuple[Any, ...
 
 def single(text: str) -> Spec:
     """The one thing that `text` names. A ValueError if it is a sweep."""
-    first, *others = sweep(text)
-    if others:
+    return only(sweep(text), text)
+
+
+def only(found: list[T], text: object) -> T:
+    if len(found) > 1:
         raise ValueError(
-            f"{text!r} is a sweep of {len(others) + 1}, but one is wanted here:"
+            f"{text!r} is a sweep of {len(found)}, but one is wanted here:"
             " give each option a single value"
         )
-    return first
+    return found[0]
 
 
 def label(name: str, options: Mapping[str, object]) -> str:

@@ -6,7 +6,8 @@ from bankalloc.study._explain import ContextShare, CqShare, Explanation, WorstSa
 from bankalloc.study._metrics import Result
 from bankalloc.study._plots import plot
 from bankalloc.study._summary import Summary, summarize
-from bankalloc.study._workloads import WORKLOADS, events
+from bankalloc.study._workloads import events
+from bankalloc.study._workloads._names import WORKLOADS
 
 __all__ = [
     "WORKLOADS",

@@ -30,7 +30,13 @@ from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 from bankalloc.study._settings import wait_text
-from bankalloc.study._summary import Conditions, conditions_of, differences, summarize
+from bankalloc.study._summary import (
+    Conditions,
+    axis_settings,
+    conditions_of,
+    differences,
+    summarize,
+)
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _GAP = 0.16  # Between strips, as a part of the room that each has.
@@ -78,7 +84,7 @@ def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
     strategies = list(dict.fromkeys(result.strategy for result in results))
     labels, titles, styles = shortened(strategies, 26), shortened(rows, 70), _styles_for(strategies)
 
-    unlike = differences(results)
+    unlike = differences(map(conditions_of, results))
     row_height = max(0.42 * min(len(strategies), _MAX_STRIPS) + 0.8, 2.5)
     height = row_height * len(rows) + 0.5 + 0.22 * ceil((len(styles) + 1) / 4)
     figure = Figure(figsize=(10, height), layout="constrained")
@@ -99,7 +105,7 @@ def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
 
 
 def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
-    on_axis, ticks, places = _x_axis(unlike := differences(results))
+    on_axis, ticks, places = _x_axis(unlike := differences(map(conditions_of, results)))
     titles = shortened(dict.fromkeys(result.workload for result in results), 70)
     rows: dict[str, list[Result]] = {}  # By title, which has the settings that are not on the axis.
     for result in results:
@@ -135,11 +141,9 @@ def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
 def _x_axis(
     unlike: dict[Conditions, dict[str, Any]],
 ) -> tuple[list[str], dict[int, str], dict[Conditions, int]]:
-    """The first setting that varies and any that vary with it, the ticks, and each run's place."""
-    rows = list(unlike.values())
-    first = next(iter(rows[0]))
-    steps = {row[first]: row for row in rows}
-    names = [n for n in rows[0] if all(row[n] == steps[row[first]][n] for row in rows)]
+    """The settings that are on the axis, the ticks, and each run's place."""
+    first, *_ = names = axis_settings(unlike)
+    steps = {row[first]: row for row in unlike.values()}
     order = list(steps) if None in steps else sorted(steps)
     shown = range(0, len(order), ceil(len(order) / _MAX_TICKS))
     ticks = {x: " / ".join(str(steps[order[x]][n]) for n in names) for x in shown}

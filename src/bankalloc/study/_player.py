@@ -7,7 +7,7 @@ observers in `_metrics` to read.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from math import inf, isfinite
+from math import inf
 from numbers import Real
 from typing import Any
 
@@ -16,6 +16,8 @@ from bankalloc.sim._numbering import Numbering
 from bankalloc.sim._objects import Cq, QpRequest
 from bankalloc.sim._replay import note_event
 from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Step, TraceObject
+
+MAX_SECONDS = 1e100  # Far below the point at which a sum of times could overflow.
 
 
 class Clock:
@@ -36,7 +38,10 @@ class Clock:
         times = []
         for event in events:
             time = event.time
-            if time is not None and (self.latest is None or time > self.latest) and isfinite(time):
+            if time is not None and not -MAX_SECONDS < time < MAX_SECONDS:
+                where = event.origin or f"{event.op} {event.name}"
+                raise ValueError(f"{where}: a time must be finite and below 1e100, not {time}")
+            if time is not None and (self.latest is None or time > self.latest):
                 if self.first is None:
                     self.first, self._origin = time, min(time, 0) if self._from_zero else time
                 self.latest, self.elapsed = time, time - self._origin

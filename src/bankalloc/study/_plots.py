@@ -10,10 +10,18 @@ from typing import Any
 from bankalloc.formats._output import check_writable, replacing
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
-from bankalloc.study._summary import conditions_of, with_short_names
+from bankalloc.study._summary import (
+    Conditions,
+    axis_settings,
+    conditions_of,
+    differences,
+    is_sweep,
+    with_short_names,
+)
 
 # For each format, the metadata that leaves the date out, so that a figure repeats byte for byte.
 _METADATA: dict[str, Any] = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_MAX_ROWS = 48
 _MAX_HEIGHT = 30_000  # Of a PNG, in pixels.
 _STYLE: Any = {
     "font.size": 9,
@@ -40,6 +48,22 @@ def check_target(path: str | os.PathLike[str]) -> str:
     return format
 
 
+def check_rows(conditions: list[Conditions]) -> None:
+    """Refuse a comparison whose figure would be too long to draw or to read."""
+    rows: set[object] = {each.workload for each in conditions}
+    if is_sweep(conditions):
+        on_axis = axis_settings(unlike := differences(conditions))
+        rows = {
+            (each.workload, *(value for name, value in settings.items() if name not in on_axis))
+            for each, settings in unlike.items()
+        }
+    if len(rows) > _MAX_ROWS:
+        raise ValueError(
+            f"the figure would have {len(rows):,} rows, and the limit is {_MAX_ROWS}:"
+            " plot fewer workloads, or sweep fewer settings"
+        )
+
+
 def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathLike[str]) -> None:
     """Save a figure of `compare(..., history=True)` or of `bench`, as PNG, SVG or PDF.
 
@@ -52,7 +76,9 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
     if not rows:
         raise ValueError("there are no results to plot")
     of_bench = isinstance(rows[0], BenchResult)
-    of_sweep = not of_bench and len({*map(conditions_of, rows)}) > len({r.workload for r in rows})
+    conditions = [] if of_bench else list(map(conditions_of, rows))
+    check_rows(conditions)
+    of_sweep = is_sweep(conditions)
     if not (of_bench or of_sweep) and any(
         result.peak_live and not result.history for result in rows
     ):

@@ -1,7 +1,7 @@
 """Which results belong together, and their means over the seeds, with intervals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cache
 from math import cos, pi, sin, sqrt, tan
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from bankalloc.sim._geometry import Geometry
 from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
-from bankalloc.study._workloads import is_mix
+from bankalloc.study._workloads._names import is_mix
 
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
 
@@ -59,14 +59,29 @@ def conditions_of(result: Result | Summary) -> Conditions:
     return Conditions(result.workload, result.geometry, result.time_wait, result.weight)
 
 
-def differences(results: Iterable[Result]) -> dict[Conditions, dict[str, Any]]:
-    """For each of the results' conditions, the settings in which they differ, by their headings."""
-    rows = {each: each.settings() for each in dict.fromkeys(map(conditions_of, results))}
+def differences(conditions: Iterable[Conditions]) -> dict[Conditions, dict[str, Any]]:
+    """For each of the conditions, the settings in which they differ, by their headings."""
+    rows = {each: each.settings() for each in dict.fromkeys(conditions)}
     first = next(iter(rows.values()))
     names = [name for name in first if any(row[name] != first[name] for row in rows.values())]
     unit = "" if "weight" in names else " (s)" if first["weight"] == "time" else " (events)"
     headings = {"qp_banks": "QP banks", "cq_banks": "CQ banks", "time_wait": f"wait{unit}"}
     return {each: {headings.get(n, n): row[n] for n in names} for each, row in rows.items()}
+
+
+def axis_settings(unlike: dict[Conditions, dict[str, Any]]) -> list[str]:
+    """What a sweep's figure has on its x axis: the first setting that varies, and any that vary
+    with it. Each value of the others gets a row.
+    """
+    rows = list(unlike.values())
+    first = next(iter(rows[0]))
+    steps = {row[first]: row for row in rows}
+    return [name for name in rows[0] if all(row[name] == steps[row[first]][name] for row in rows)]
+
+
+def is_sweep(conditions: Collection[Conditions]) -> bool:
+    """Whether some workload ran on several devices or waits."""
+    return len(set(conditions)) > len({each.workload for each in conditions})
 
 
 def with_short_names(results: list[Result]) -> tuple[list[Result], list[str]]:
@@ -143,7 +158,7 @@ def _students_t(freedom: int) -> float:
 def _mass_within(angle: float, freedom: int) -> float:
     """The share of Student's distribution between -t and t, where t = sqrt(freedom) * tan(angle).
 
-    For whole degrees of freedom, this is a finite series in the odd or the even powers of the cosine.
+    For whole degrees of freedom, this is a finite series in the cosine's odd or even powers.
     """
     odd = freedom % 2
     series, term = 0.0, cos(angle) ** odd
