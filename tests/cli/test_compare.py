@@ -59,7 +59,9 @@ def test_the_table_fits_80_columns_with_all_strategies_and_long_names(run):
 
 def test_a_recording_compares_as_its_csv(run):
     paths = (BUNDLED / "nvme.events", BUNDLED / "nvme.csv")
-    raw, table = (results(run("compare", path, "--format", "json")) for path in paths)
+    raw, table = (
+        results(run("compare", path, "--weight", "events", "--format", "json")) for path in paths
+    )
     assert [row | {"min_reuse_seconds": None} for row in raw] == table  # The CSV has no times.
 
 
@@ -105,7 +107,7 @@ def test_intervals_and_differences_show_in_tables_and_json(run):
     assert [(row["runs"], row["low"] is None) for row in summary[1::2]] == [(1, True), (3, False)]
     out = run(*arguments).out
     nvme, synthetic = out.splitlines()[2:4]
-    assert nvme.split()[2:4] == ["1.05", f"{summary[1]['mean']:+.3f}"]
+    assert nvme.split()[2:4] == ["1.01", f"{summary[1]['mean']:+.3f}"]
     assert f"{summary[3]['mean']:+.3f} ±{summary[3]['high'] - summary[3]['mean']:.3f}" in synthetic
     assert "has one run, and so no interval" in out
     assert "summary" not in run("compare", "--workload", "nvme", "--format", "json").out
@@ -154,9 +156,51 @@ def test_the_tables_name_the_wait_and_its_unit(run):
     by_time = run("compare", "servers", "--weight", "time", "--time-wait", 60).out
     assert "waits for 60 seconds." in by_time
     assert by_time.partition("Reuse time:")[2].splitlines()[2].split()[2] == "60.2"
-    assert "waits for 1,000 events." in run("compare", "nvme", "--time-wait", 1000).out
-    assert "waits for 5 events." in run("explain", "nvme", "--time-wait", 5).out
-    assert "--weight time" in run("compare", "nvme", "--time-wait", 0.5).err
+    assert "waits for 1,000 events." in run("compare", "perftest", "--time-wait", 1000).out
+    assert "waits for 5 seconds." in run("explain", "nvme", "--time-wait", 5).out
+    assert (
+        "whole number of events in perftest" in run("compare", "perftest", "--time-wait", 0.5).err
+    )
+
+
+def test_a_table_says_which_rows_are_by_time(run):
+    out = " ".join(run("compare", "nvme", "perftest", "mpi", "--time-wait", 2).out.split())
+    assert "weighted by time in nvme, mpi. Balance is weighted by events in perftest." in out
+    assert "waits for 2 seconds or, without times, 2 events." in out
+    assert "Balance is weighted by events.\n" in run("compare", "perftest").out
+
+
+def test_a_file_and_a_mix_with_one_short_name_stay_two_rows(run):
+    Path("mix.csv").write_text(TRACE)
+    out = run("compare", "mix.csv", "nvme+nvme", "--strategy", "ida").out
+    assert [line.split()[:2] for line in out.splitlines()[2:4]] == [["mix", "trace"], ["mix", "1"]]
+
+
+def test_a_peak_is_the_highest_over_the_seeds(run):
+    arguments = [
+        "compare",
+        "grow:clients=9",
+        "--qp-banks",
+        "8,16",
+        "--seeds",
+        "4",
+        "--strategy",
+        "paired",
+    ]
+    peaks = [row["peak_bank_load"] for row in results(run(*arguments, "--format", "json"))]
+    assert len(set(peaks[:4])) > 1
+    shown = [int(row[-1]) for row in table(run(*arguments).out, "Peak")[:2]]
+    assert shown == [max(peaks[:4]), max(peaks[4:])]
+
+
+def test_an_affinity_below_100_percent_is_not_rounded_up_to_it(run):
+    rows = [f"create_qp,{n},a,{'a' if n else 'b'}" for n in range(1000)]
+    trace = "\n".join(["op,name,send_cq,recv_cq", "create_cq,a", "create_cq,b", *rows])
+    assert "99.9%" in run("compare", "-", "--strategy", "hns-affinity", stdin=trace).out
+
+
+def test_an_allocator_with_options_is_told_that_it_takes_none(run):
+    assert "takes no options" in run("compare", "--allocator", "bankalloc:Ida:option=").err
 
 
 def table(out, heading):
@@ -204,7 +248,6 @@ def holds(old, new):
 @pytest.mark.parametrize(
     ("file", "command"),
     [
-        ("explain-v1.json", "explain servers --weight time"),
         ("compare-v1.json", "compare --workload nvme --workload churn"),
         (
             "compare-v1-sweep.json",
@@ -224,12 +267,24 @@ def holds(old, new):
 )
 def test_json_has_every_value_of_earlier_releases(run, file, command):
     old = json.loads((DATA / "stored" / file).read_text())
-    if "results" in old:  # Version 2 of compare has these in each result.
-        sources, shared = old.pop("sources"), {"weight": old.pop("weight", "events")}
-        for row in old["results"]:
-            row |= shared | {"source": sources[row["workload"]]}
-        old = {key: each for key, each in old.items() if key != "time_wait"} | {"version": 2}
-    assert holds(old, json.loads(run(*command.split(), "--format", "json").out))
+    sources, shared = old.pop("sources"), {"weight": old.pop("weight", "events")}
+    for row in old["results"]:  # Version 2 has these in each result.
+        row |= shared | {"source": sources[row["workload"]]}
+    old = {key: each for key, each in old.items() if key != "time_wait"} | {"version": 2}
+    assert holds(old, json.loads(run(*as_then(command), "--format", "json").out))
+
+
+def as_then(command):
+    """Up to 0.4.0, the weight was events by default."""
+    return command.split() + ([] if "--weight" in command else ["--weight", "events"])
+
+
+def test_an_explanation_has_every_key_of_earlier_releases_and_their_values_but_the_shares(run):
+    old = json.loads((DATA / "stored" / "explain-v1.json").read_text())
+    new = json.loads(run("explain", "servers", "--format", "json").out)
+    for key in ("contexts", "cqs"):  # Tied banks now share a sample.
+        assert old.pop(key)[0].keys() == new[key][0].keys()
+    assert holds(old, new)
 
 
 @pytest.mark.parametrize(
@@ -242,7 +297,7 @@ def test_json_has_every_value_of_earlier_releases(run, file, command):
 )
 def test_csv_has_every_cell_of_earlier_releases(run, file, command):
     old = csv.DictReader(io.StringIO((DATA / "stored" / file).read_text()))
-    new = csv.DictReader(io.StringIO(run(*command.split(), "--format", "csv").out))
+    new = csv.DictReader(io.StringIO(run(*as_then(command), "--format", "csv").out))
     assert new.fieldnames[: len(old.fieldnames)] == old.fieldnames
     assert holds(list(old), list(new))
 
@@ -259,14 +314,14 @@ def test_a_sweep_has_a_row_for_each_device_and_wait_in_every_format(run):
         "QP",
         "banks",
         "wait",
-        "(events)",
+        "(s)",
         "ida",
         "paired",
         "floor",
     ]
     assert [tuple(map(int, row[:2])) for row in table(out, "Peak")] == wanted
     assert (
-        "| workload | source   | QP banks | wait (events) |"
+        "| workload | source   | QP banks | wait (s) |"
         in run(*SWEEP.split(), "--format", "markdown").out
     )
     found = json.loads(run(*SWEEP.split(), "--format", "json", "--jobs", 2).out)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.study.test_defaults import Closes
 from tests.support import DATA, rows_of
 
 TRACE = """\
@@ -48,6 +49,7 @@ def test_the_table_ends_with_a_summary(run):
         r"create_qp         8     0  =qp\x1b",
         "create_qp    ENOSPC     -  third",
         "",
+        "Strategy: banked",
         "3 created, 1 refused, 0 skipped",
         "Live QPs by bank: 1 0 0 0 0 0 0 0",
         "Live CQs by bank: 1 0 0 0",
@@ -125,12 +127,12 @@ def test_masks_reach_replay_and_inspect(run):
     flags, trace = ["--qp-bank-masks", "0x8,0x10,0x20"], "op,name\ncreate_qp,a\ncreate_qp,b\n"
     listing = run("replay", "-", *flags, "--format", "rdma", stdin=trace).out
     (device,) = json.loads(run("inspect", *flags, "--format", "json", stdin=listing).out)["devices"]
-    assert (device["qpns"], device["loads"]) == ([8, 16], [0, 1, 1, 0, 0, 0, 0, 0])
+    assert (device["qpns"], device["loads"]) == ([8, 64], [1, 1, 0, 0, 0, 0, 0, 0])
 
 
 @pytest.mark.parametrize(
     ("flags", "numbers", "unit"),
-    [([], ["8", "9", "8"], "2 events"), (["--weight", "time"], ["8", "8", "9"], "2 seconds")],
+    [(["--weight", "events"], ["8", "9", "8"], "2 events"), ([], ["8", "8", "9"], "2 seconds")],
 )
 def test_the_wait_counts_events_or_seconds(run, flags, numbers, unit):
     trace = "op,name,time\ncreate_qp,a,-9\ndestroy_qp,a,-8\ncreate_qp,b,-6\ncreate_qp,c,-6\n"
@@ -138,3 +140,8 @@ def test_the_wait_counts_events_or_seconds(run, flags, numbers, unit):
     assert [line.split()[1] for line in out.splitlines()[1:4]] == numbers
     assert out.endswith(f"waits for {unit}. Waiting at the end: 0.\n")
     assert "no times" in run("replay", "-", "--time-wait", 2, "--weight", "time", stdin=TRACE).err
+
+
+def test_a_users_allocator_is_closed(run):
+    assert run("replay", "nvme", "--strategy", "tests.study.test_defaults:CLOSES").status == 0
+    assert Closes.live == 0

@@ -121,7 +121,7 @@ def test_counted_probes_are_those_of_a_real_scan(strategy, size, banks, reserved
         if step is not None and live:
             subject.free_qpn(live.pop(step % len(live)))
         elif free:
-            taken = [n % banks for n in chain(range(reserved), live)]
+            taken = [n % banks for n in chain(range(reserved if banks == 8 else 0), live)]
             bank = min(sorted({n % banks for n in free}), key=taken.count)
             probes, qpn = next((p, n) for p, n in enumerate(free, 1) if n % banks == bank)
             assert (subject.alloc_qpn(QpRequest()), subject.probes) == (qpn, probes)
@@ -200,3 +200,31 @@ def test_what_is_no_strategy_is_refused():
         Device(Banked(Geometry()))
     with pytest.raises(TypeError, match="repr is not a strategy: it lacks alloc_qpn, free_qpn"):
         Device(repr)
+
+
+@pytest.mark.parametrize(
+    "strategy", ["banked", "bitmap-scan", "shared-ida", "paired", "adaptive:slack=1"]
+)
+@pytest.mark.parametrize(
+    "banks",
+    [
+        {"qp_banks": 16},
+        {"cq_banks": 8},
+        {"qp_bank_masks": [8], "cq_banks": 2},
+        {"cq_bank_masks": [4, 8]},
+    ],
+)
+def test_reserved_numbers_are_no_load_on_other_devices_than_hns(strategy, banks):
+    geometry = Geometry(reserved_qps=2**19 + 11, reserved_cqs=3, **banks)
+    device = Device(strategy, geometry)
+    qps = [device.create_qp() for _ in range(geometry.qp_banks)]
+    assert [qp.bank for qp in qps] == list(range(geometry.qp_banks))
+    assert min(qp.qpn for qp in qps) >= geometry.reserved_qps
+    assert device.create_cq().bank == 0
+
+
+def test_reserved_numbers_do_not_decide_a_study_of_16_banks():
+    devices = [Geometry(qp_banks=16, reserved_qps=count) for count in (8, 16)]
+    results = compare(["storage-target"], ["paired", "optimum"], devices)
+    assert [r.imbalance for r in results[:2]] == [r.imbalance for r in results[2:]]
+    assert round(results[0].imbalance, 2) == 1.07

@@ -156,7 +156,7 @@ def test_a_bad_wait_or_time_is_named(wrong):
 
 def test_a_fraction_of_an_event_suggests_seconds():
     with pytest.raises(ValueError, match="--weight time"):
-        compare(["nvme"], time_wait=0.5)
+        compare(["nvme"], time_wait=0.5, weight="events")
     assert compare(["nvme"], ["ida"], time_wait=np.float32(0.5), weight="time")[0].time_wait == 0.5
 
 

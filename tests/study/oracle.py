@@ -21,6 +21,7 @@ def timed_traces(draw):
 def samples(events, strategy, geometry, weight):
     """For each change of the live QPs: the events played, the QPs, the loads and the weight."""
     known = [event.time for event in events if event.time is not None]
+    weight = weight or ("time" if known and max(known) > known[0] else "events")
     device, found, now = Device(strategy, geometry), [], known[0] if known else 0
     for played, outcome in enumerate(replay(events, device), 1):
         now = max(now, now if outcome.event.time is None else outcome.event.time)

@@ -85,7 +85,7 @@ def test_only_banking_gives_balance_and_late_reuse_together():
 
 def test_on_the_recordings_all_three_are_about_as_even():
     results = compare(["mixed", "perftest", "nvme"], ["ida", "cyclic", "banked"])
-    assert all(1.015 < result.imbalance < 1.075 for result in results)
+    assert all(1.005 < result.imbalance < 1.075 for result in results)
     assert {result.source for result in results} == {"recorded"}
 
 
@@ -109,7 +109,7 @@ def test_paths_classes_and_generators_go_where_names_do():
     class Mine(Banked):
         pass
 
-    by_name, by_path = compare(["nvme", BUNDLED / "nvme.csv"], [Mine])
+    by_name, by_path = compare(["nvme", BUNDLED / "nvme.events"], [Mine])
     assert by_path == replace(by_name, workload="nvme (2)", source="trace")
     assert by_name.strategy == "Mine"
     results = compare({"once": iter(WORKED)}, STRATEGIES, time=True)

@@ -107,7 +107,7 @@ def test_a_sweep_gives_the_results_of_its_single_runs_in_order():
             == run(iter(DEVICES), [0, 7], pool)
             == sorted(singly, key=lambda r: r.workload)
         )
-    assert compare(["near-full"], ["ida"])[0].geometry == Geometry()
+    assert compare(["near-full"], ["ida"])[0].geometry == Geometry(num_qps=256)
 
 
 def test_a_misfit_or_a_bad_list_is_an_error_before_anything_runs():
@@ -126,7 +126,7 @@ def test_a_misfit_or_a_bad_list_is_an_error_before_anything_runs():
 
 def test_unlike_runs_are_never_pooled():
     results = compare(["servers"], ["banked", "ida"], DEVICES, time_wait=[0, 500])
-    results += compare(["servers"], ["banked", "ida"], weight="time")
+    results += compare(["servers"], ["banked", "ida"], weight="events")
     assert [(s.runs, s.mean, s.geometry, s.time_wait, s.weight) for s in summarize(results)] == [
         (1, r.imbalance, r.geometry, r.time_wait, r.weight) for r in results
     ]
@@ -141,3 +141,17 @@ def test_like_runs_on_one_seed_are_pooled_and_paired_in_their_order():
         Summary("w", "a", 2, 0, 0, 0),
         Summary("w", "b", 2, 1, 1, 1),
     ]
+
+
+@pytest.mark.parametrize("baseline", [None, "ida"])
+def test_a_run_that_is_given_twice_counts_once(baseline):
+    results = compare(["nvme", "churn:live=16:steps=200"], ["ida", "cyclic"], seeds=3)
+    assert summarize(results * 2, baseline=baseline) == summarize(results, baseline=baseline)
+    with pytest.raises(ValueError, match=r"two different results are of cyclic on churn.* seed 2"):
+        summarize([*results, replace(results[-1], failures=1)], baseline=baseline)
+
+
+def test_equal_results_without_a_seed_keep_the_others_paired():
+    runs = ((1, 2), (1, 4), (5, 7))
+    results = [r for a, b in runs for r in made_up("a", {None: a}) + made_up("b", {None: b})]
+    assert [(s.runs, s.mean) for s in summarize(results, baseline="a")] == [(2, 0), (3, 2)]

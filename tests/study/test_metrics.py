@@ -25,7 +25,7 @@ CASES = given(
             Geometry(40, 9, qp_banks=3, cq_banks=3),
         ]
     ),
-    weight=st.sampled_from(["events", "time"]),
+    weight=st.sampled_from(["events", "time", None]),
 )
 
 
@@ -59,9 +59,9 @@ def test_shares_are_as_defined(events, strategy, geometry, weight):
     contexts, cqs = Counter(), Counter()
     for _, qps, loads, each in found:
         for qp in qps:
-            if qp.bank == loads.index(max(loads)) and each:
-                contexts[qp.ctx] += each
-                cqs[qp.send_cq] += each
+            if loads[qp.bank] == max(loads) and each:
+                contexts[qp.ctx] += each / loads.count(max(loads))
+                cqs[qp.send_cq] += each / loads.count(max(loads))
     explanation = explain(events, strategy, geometry, weight=weight)
     for rows, charges in ((explanation.contexts, contexts), (explanation.cqs, cqs)):
         expected = [charge / charges.total() for _, charge in charges.most_common()]
@@ -76,12 +76,13 @@ def test_an_explanation_tells_apart_objects_that_reuse_a_name():
     job = [Event("create_cq", "x", "c"), Event("create_qp", "q", "c", send_cq="x")]
     events = [Event("open_ctx", "c", pid=1, comm="a"), *job, Event("close_ctx", "c", time=5)]
     events += [Event("open_ctx", "c", pid=2, comm="b"), *job, Event("create_qp", "k", time=6)]
-    found = explain(events, "banked")
+    found = explain(events, "banked", weight="events")
     assert [(row.ctx, row.pid, row.comm) for row in found.contexts] == [
         ("c", 2, "b"),
         ("c", 1, "a"),
+        (None, None, None),
     ]
-    assert [(row.name, row.bank, row.peak_qps) for row in found.cqs] == [("x", 0, 1)] * 2
+    assert [(row.name, row.bank, row.peak_qps) for row in found.cqs[:2]] == [("x", 0, 1)] * 2
     assert (found.worst.event, found.worst.time) == (3, 5)
 
 
@@ -95,9 +96,10 @@ def test_by_time_a_sample_counts_for_as_long_as_it_lasts():
     assert (result.imbalance, result.cq_imbalance, result.affinity_floor) == (19 / 12, None, None)
 
 
-def test_a_state_that_lasts_outlives_the_thinning_of_a_history():
-    burst = [Event("create_qp", str(n), time=n // 5002 * 1000 + n / 1e6) for n in range(12_000)]
-    (result,) = compare({"w": burst}, ["banked"], weight="time", history=True)
+@pytest.mark.parametrize("gap", [1e-6, 0])
+def test_a_state_that_lasts_outlives_the_thinning_of_a_history(gap):
+    burst = [Event("create_qp", str(n), time=n // 5002 * 1000 + n * gap) for n in range(12_000)]
+    (result,) = compare({"w": burst}, ["banked"], history=True)
     assert {5002, 10_004, 12_000} <= {events for events, _ in result.history}
     assert len(result.history) + 1 == len(result.history_times) < 4100
 

@@ -74,6 +74,7 @@ def test_the_strips_hold_every_load_at_its_time(weight):
         assert mesh.get_coordinates()[0, :-1, 0].tolist() == list(starts)
         assert mesh.norm.vmax == 19
     assert strips.get_xlabel() == {"events": "events", "time": "seconds"}[weight]
+    assert f"by {weight}" in draw(results).axes[1].get_ylabel()
 
 
 def test_the_tradeoff_has_a_point_a_strategy_a_curve_a_sweep_and_the_floor():
@@ -105,6 +106,10 @@ def test_a_sweep_has_curves_with_intervals_and_a_row_for_each_other_setting(tmp_
         assert above.get_xlabel() == "QP banks / CQ banks"
         assert [tick.get_text() for tick in above.get_xticklabels()] == ["8 / 4", "16 / 8"]
         assert above.get_ylim() == below.get_ylim()
+        if metric == "peak_bank_load":
+            wide, hns = (max(r.peak_bank_load for r in results[n : n + 6 : 2]) for n in (1, 13))
+            assert above.lines[-1].get_xydata().tolist() == [[0, hns], [1, wide]]
+            continue
         wide, hns = summarize(results, metric)[1::4]
         assert above.lines[-1].get_xydata().tolist() == [[0, hns.mean], [1, wide.mean]]
         assert above.collections[-1].get_segments()[0].tolist() == [[1, wide.low], [1, wide.high]]
@@ -119,5 +124,5 @@ def test_workloads_on_different_waits_each_say_theirs():
         for r in compare(w, "ida", time_wait=9 - n, history=True)
     ]
     figure = draw(results)
-    assert figure.axes[0].get_title("left") == "nvme (recorded), wait (events): 9"
+    assert figure.axes[0].get_title("left") == "nvme (recorded), wait (s): 9"
     assert "time-wait" not in figure.get_suptitle()

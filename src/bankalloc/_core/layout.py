@@ -20,6 +20,11 @@ class Layout:
         self.num_banks = num_banks
         self.masks = masks
 
+    @property
+    def period(self) -> int:
+        """A count of IDs such that each multiple of it, from 0, falls evenly on the banks."""
+        return self.num_banks
+
     def bank_of(self, id: int) -> int:
         return id % self.num_banks
 
@@ -52,6 +57,10 @@ class MaskedLayout(Layout):
             if (change := self.bank_of(bit)) not in self._flips:
                 self._flips |= {bank ^ change: id | bit for bank, id in self._flips.items()}
                 self.pivots.append(bit)
+
+    @property
+    def period(self) -> int:
+        return 2 * self.pivots[-1] if self.pivots else 1
 
     def bank_of(self, id: int) -> int:
         bank = 0

@@ -76,7 +76,7 @@ def _row(result: BenchResult) -> Row:
         result.live,
         result.time_wait,
         f"{result.ns_per_pair:.0f}",
-        f"{result.bytes_per_id:.1f}",
+        "-" if result.bytes_per_id is None else f"{result.bytes_per_id:.1f}",
         "-" if result.imbalance is None else f"{result.imbalance:.2f}",
         f"none in {result.pairs}" if distance is None else distance,
         result.failures,

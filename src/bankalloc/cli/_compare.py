@@ -21,7 +21,7 @@ from bankalloc.study._compare import DEFAULT_STRATEGIES, execute, plan
 from bankalloc.study._metrics import COLUMNS
 from bankalloc.study._plots import check_rows, check_target
 from bankalloc.study._settings import combinations
-from bankalloc.study._summary import GEOMETRY_FIELDS, check_baseline, conditions_of
+from bankalloc.study._summary import GEOMETRY_FIELDS, Conditions, check_baseline, conditions_of
 from bankalloc.study._workloads._names import Named, is_mix, swept
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
@@ -51,7 +51,7 @@ def compare(
         ),
     ] = None,
     allocator: opt.Allocators = None,
-    weight: opt.Weight = "events",
+    weight: opt.Weight = None,
     time_wait: Annotated[
         str, Option(metavar="T,...", help=f"{opt.WAIT_HELP}; commas sweep.")
     ] = "0",
@@ -88,7 +88,7 @@ def compare(
     runs = plan(workloads or None, strategies, sweep, seeds or 1, optional, files, is_sweep)
     if plot:
         _check_is_no_input(plot, workloads)
-        check_rows([run.conditions for run in runs])
+        check_rows([Conditions(r.label, r.device, r.settings.time_wait, "events") for r in runs])
     for run in runs:
         check_baseline(baseline, run.strategies)
     total = sum(len(run.strategies) for run in runs)

@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from math import ceil, log10
 
-from bankalloc.cli._tables import Row, Table
+from bankalloc.cli._tables import Row, Table, row_names
 from bankalloc.cli._terminal import limit_bank_notes, wait_note
 from bankalloc.sim._geometry import has_hns_banks
 from bankalloc.study import Result, Summary, summarize
-from bankalloc.study._summary import Conditions, conditions_of, differences, with_short_names
+from bankalloc.study._summary import (
+    WORST_OF,
+    Conditions,
+    conditions_of,
+    differences,
+    with_short_names,
+    worst,
+)
 
 _MAX_ZERO_ROWS = 4
 
@@ -40,15 +47,16 @@ _TIME_NOTE = (
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
     results, mixes = with_short_names(results)
     applies = {
-        "peak_bank_load": len({result.geometry for result in results}) > 1,
+        "peak_bank_load": len({(r.workload, r.geometry) for r in results})
+        > len({r.workload for r in results}),
         "min_reuse_seconds": any(result.time_wait for result in results),
         "probes_per_alloc": any(result.probes_per_alloc not in (1, None) for result in results),
     }
     for metric in _TOPICS:
         if not applies.get(metric, True) or all(getattr(r, metric) is None for r in results):
             continue
-        if metric.startswith("min_reuse"):
-            table = _table_of_least(results, metric)
+        if metric in WORST_OF:
+            table = _table_of_worst(results, metric)
         else:
             table = _table_of_means(results, metric, baseline)
         if metric == "imbalance":
@@ -71,17 +79,16 @@ def _table(results: list[Result], heading: str, cells: dict[tuple[Conditions, st
     return Table(heading.strip(), columns, rows, [], ["workload", "source", *settings])
 
 
-def _table_of_least(results: list[Result], metric: str) -> Table:
-    """One early reuse is a risk, so a mean over the seeds, or a difference, would hide it."""
-    least: dict[tuple[Conditions, str], float] = {}
-    for result in results:
-        if (each := getattr(result, metric)) is not None:
-            key = conditions_of(result), result.strategy
-            least[key] = min(each, least.get(key, each))
-    cells = {key: format(each, _TOPICS[metric][0]) for key, each in least.items()}
+def _table_of_worst(results: list[Result], metric: str) -> Table:
+    """A cache must hold the highest peak, and one early reuse is a risk. A mean would hide both."""
+    cells = {
+        (conditions_of(each), each.strategy): _cell(each, metric, signed=False)
+        for each in worst(results, metric)
+    }
     table = _table(results, f"{_TOPICS[metric][1]} {_HOW_TO_READ[metric]}", cells)
     if (seeds := _seeds(results)) > 1:
-        table.notes.append(f"Each figure is the least over {seeds} seeds.")
+        which = "least" if WORST_OF[metric] is min else "highest"
+        table.notes.append(f"Each figure is the {which} over {seeds} seeds.")
     return table
 
 
@@ -104,10 +111,10 @@ def _cell(summary: Summary, metric: str, signed: bool) -> str:
     digits, _ = _TOPICS[metric]
     if metric == "imbalance" and signed:  # Gains can be small.
         digits = ".3f"
-    if metric == "peak_bank_load" and summary.runs > 1:
-        digits = ".1f"
     if metric == "failures" and 0 < abs(summary.mean) < 1:  # A failure must not round to 0.
         digits = f".{ceil(-log10(abs(summary.mean)))}f"
+    if metric == "affinity" and not signed and 0.99 < summary.mean < 1:  # Nor a miss to 100%.
+        digits = f".{ceil(-log10(1 - summary.mean)) - 2}%"
     text = format(summary.mean, ("+z" if signed else "") + digits)
     if summary.high is None:
         return text
@@ -133,12 +140,19 @@ def _add_floor(table: Table, results: list[Result]) -> None:
 
 
 def _method(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[str]:
-    if results[0].weight == "time":
-        yield "Balance is weighted by time."
+    weights = dict.fromkeys(result.weight for result in results)
+    short = row_names(result.workload for result in results)
+    for weight in weights:
+        names = dict.fromkeys(
+            short[result.workload] for result in results if result.weight == weight
+        )
+        where = f" in {', '.join(names)}" if len(weights) > 1 else ""
+        yield f"Balance is weighted by {weight}{where}."
     if len({result.time_wait for result in results}) > 1:
-        yield "wait: for how long a destroyed QP's number is kept back."
+        unit = ", in seconds or, without times, in events" if len(weights) > 1 else ""
+        yield f"wait: for how long a destroyed QP's number is kept back{unit}."
     elif results[0].time_wait:
-        yield wait_note(results[0].time_wait, results[0].weight)
+        yield wait_note(results[0].time_wait, *weights)
     if baseline is not None:
         yield f"A signed figure is the strategy's minus that of {baseline}, on the same seed."
     seeds = _seeds(results)

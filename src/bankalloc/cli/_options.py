@@ -28,9 +28,13 @@ Trace = Annotated[str, Argument(metavar="TRACE", help=TRACE_HELP)]
 Strategy = Annotated[str, Option(metavar="S", help=f"{STRATEGY_HELP}.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed of a synthetic workload.")]
 Weight = Annotated[
-    _settings.Weight, Option(help="Count each sample once, or for as long as it lasts.")
+    _settings.Weight | None,
+    Option(
+        help="Count each sample once, or for as long as it lasts."
+        "  [default: time, if the workload has times]"
+    ),
 ]
-WAIT_HELP = "Let a destroyed QP's number wait for T events, or T seconds with --weight time"
+WAIT_HELP = "Let a destroyed QP's number wait for T seconds or, without times, T events"
 TimeWait = Annotated[float, Option(metavar="T", help=f"{WAIT_HELP}.")]
 Allocators = Annotated[
     list[str] | None,
@@ -126,6 +130,12 @@ def find_modules_here(specs: list[str]) -> None:
 
 
 def factories(specs: list[str] | None) -> dict[str, Factory]:
+    for spec in specs or []:
+        if "=" in spec:
+            raise ValueError(
+                f"--allocator takes no options, so {spec!r} cannot be loaded: give module:Factory,"
+                " and set the options in a factory of your own"
+            )
     find_modules_here(specs or [])
     return {spec: imported(spec, "allocator") for spec in specs or []}
 

@@ -40,6 +40,11 @@ def print_tables(tables: Iterable[Table], format: Format) -> None:
     print(*("\n".join(lines(table)) for table in tables), sep="\n\n", flush=True)
 
 
+def row_names(names: Iterable[str]) -> dict[str, str]:
+    """Each name as a terminal's table shows it."""
+    return shortened(names, 34, cell_len)
+
+
 def _text_lines(table: Table) -> Iterator[str]:
     yield from [table.heading, *_text_table(table)]
     for note in table.notes:
@@ -63,7 +68,7 @@ def _markdown_lines(table: Table) -> Iterator[str]:
 
 
 def _text_table(table: Table) -> Iterator[str]:
-    names = shortened([row.labels[0] for row in table.rows], 34, cell_len)
+    names = row_names(row.labels[0] for row in table.rows)
     labels = [["", "", *table.label_headings[2:]][: len(table.label_headings)]]
     labels += [[names[row.labels[0]], *row.labels[1:]] for row in table.rows]
     sizes = [max(map(cell_len, column)) for column in zip(*labels, strict=True)]

@@ -32,8 +32,8 @@ def pad(text: str, width: int, right: bool = False) -> str:
     return padding + text if right else text + padding
 
 
-def wait_note(time_wait: float, weight: Weight) -> str:
-    return f"Time-wait: a destroyed QP's number waits for {wait_text(time_wait, weight)}."
+def wait_note(time_wait: float, *weights: Weight) -> str:
+    return f"Time-wait: a destroyed QP's number waits for {wait_text(time_wait, *weights)}."
 
 
 def limit_bank_notes(strategies: Iterable[str]) -> list[str]:

@@ -75,6 +75,12 @@ def has_hns_banks(geometry: Geometry) -> bool:
     return (geometry.qp_banks, geometry.cq_banks) == (QP_BANKS, CQ_BANKS)
 
 
+def counts_reserved(geometry: Geometry) -> bool:
+    """Whether reserved numbers are load, as they are in the hns driver."""
+    has_masks = geometry.qp_bank_masks is not None or geometry.cq_bank_masks is not None
+    return has_hns_banks(geometry) and not has_masks
+
+
 def geometry_or_default(geometry: Geometry | None) -> Geometry:
     if geometry is not None and not isinstance(geometry, Geometry):
         raise TypeError(f"geometry must be a Geometry, not {geometry!r}")

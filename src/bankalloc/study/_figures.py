@@ -31,11 +31,13 @@ from bankalloc.study._bench import BenchResult
 from bankalloc.study._metrics import Result
 from bankalloc.study._settings import wait_text
 from bankalloc.study._summary import (
+    WORST_OF,
     Conditions,
     axis_settings,
     conditions_of,
     differences,
     summarize,
+    worst,
 )
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
@@ -49,7 +51,7 @@ _NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where 
 
 _MAX_TICKS = 8
 _SWEEP_PANELS = {
-    "imbalance": "imbalance: busiest bank over\nan even share (1.00 is best)",
+    "imbalance": "imbalance by {}: busiest bank\nover an even share (1.00 is best)",
     "peak_bank_load": "peak: most QPs in one bank\n(lower is better)",
     "affinity": "affinity: QPs in a bank beside\ntheir CQs' (higher is better)",
 }
@@ -119,21 +121,24 @@ def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
     first_rows: dict[str, Any] = {}  # Each workload's, whose scales its other rows share.
     for panels, (title, row) in zip(grid, rows.items(), strict=True):
         panels[0].set_title(title, loc="left", fontweight="bold")
+        weights = " or ".join(dict.fromkeys(result.weight for result in row))
         _draw_curve(panels[0], summarize(row, "affinity_floor"), places, _FLOOR)
         for n, (metric, label) in enumerate(_SWEEP_PANELS.items()):
             panels[n].sharey(first_rows.setdefault(row[0].workload, panels)[n])
-            summaries = summarize(row, metric)
+            summaries = worst(row, metric) if metric in WORST_OF else summarize(row, metric)
             for name, style in styles.items():
                 _draw_curve(panels[n], [s for s in summaries if s.strategy == name], places, style)
             panels[n].set_xticks(list(ticks), list(ticks.values()))
-            panels[n].set(xlabel=" / ".join(on_axis), ylabel=label)
+            panels[n].set(xlabel=" / ".join(on_axis), ylabel=label.format(weights))
             panels[n].set_xlim(-0.3, max(places.values()) + 0.3)
     for _, peak, affinity in grid:  # Last, because a limit ends the scaling of rows that share it.
         peak.set_ylim(bottom=0)
         affinity.set_ylim(0, 1.06)
         affinity.yaxis.set_major_formatter(PercentFormatter(1))
     has_bars = any(each.high for each in summarize(results))
-    how_to_read = "Bars are 95% intervals over the seeds." if has_bars else ""
+    how_to_read = (
+        "Bars are 95% intervals over the seeds; a peak is the highest." if has_bars else ""
+    )
     _annotate(figure, results, [how_to_read, *notes], styles)
     return figure
 
@@ -168,8 +173,9 @@ def _row_title(name: str, result: Result, settings: dict[str, Any]) -> str:
 
 def _annotate(figure: Figure, results: list[Result], notes: list[str], styles: Any) -> None:
     """Add the title, whose first line ends with the first note, and the legend."""
-    first, *others = {wait_text(result.time_wait, result.weight) for result in results}
-    wait = f", with a time-wait of {first}" if results[0].time_wait and not others else ""
+    first, *others = {result.time_wait for result in results}
+    text = wait_text(first, *(result.weight for result in results))
+    wait = f", with a time-wait of {text}" if first and not others else ""
     lines = [f"Simulated bank loads{wait}. {notes[0]}", *map(printable, notes[1:])]
     figure.suptitle("\n".join(fill(line, 125, break_on_hyphens=False) for line in lines))
     if any(result.affinity_floor is not None for result in results):
@@ -293,7 +299,7 @@ def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, 
         panel.axhline(min(floors), label="floor", **_FLOOR)
     top = max([top, *floors])
     panel.set_ylim(1 - 0.05 * (top - 1), top + 0.12 * (top - 1))
-    panel.set_ylabel("imbalance (lower is better)")
+    panel.set_ylabel(f"imbalance by {next(iter(row.values()))[0].weight} (lower is better)")
     if has_affinity:
         panel.set_xlim(0, 1.04)
         panel.xaxis.set_major_formatter(PercentFormatter(1))

@@ -15,38 +15,8 @@ from bankalloc._errors import NoSpaceError
 from bankalloc.sim._numbering import Numbering
 from bankalloc.sim._objects import Cq, QpRequest
 from bankalloc.sim._replay import note_event
-from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Event, Step, TraceObject
-
-MAX_SECONDS = 1e100  # Far below the point at which a sum of times could overflow.
-
-
-class Clock:
-    """A trace's time. A time that is missing or steps back counts as the latest so far.
-
-    It counts from the first time or, for a time-wait, from 0 as a `Device` does: subtracting the
-    first time would round differently, and a QPN could fall due an event earlier or later.
-    """
-
-    def __init__(self, from_zero: bool = False) -> None:
-        self.first: float | None = None
-        self.latest: float | None = None
-        self.elapsed = self._origin = 0.0
-        self._from_zero = from_zero
-
-    def advance(self, events: Iterable[Event]) -> list[float]:
-        """The seconds that have elapsed at each event."""
-        times = []
-        for event in events:
-            time = event.time
-            if time is not None and not -MAX_SECONDS < time < MAX_SECONDS:
-                where = event.origin or f"{event.op} {event.name}"
-                raise ValueError(f"{where}: a time must be finite and below 1e100, not {time}")
-            if time is not None and (self.latest is None or time > self.latest):
-                if self.first is None:
-                    self.first, self._origin = time, min(time, 0) if self._from_zero else time
-                self.latest, self.elapsed = time, time - self._origin
-            times.append(self.elapsed)
-        return times
+from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Step, TraceObject
+from bankalloc.study._clock import Ticks
 
 
 @dataclass(slots=True)
@@ -73,8 +43,8 @@ class Log:
 
     steps: Sequence[Step]
     played: int  # The events before this batch.
-    times: Sequence[float] | None  # When weighing by time, the clock at each step.
-    seconds: Sequence[float] | None = None  # The same under either weight, once there are times.
+    times: Sequence[float] | None  # This and the next are as in `Ticks`.
+    seconds: Sequence[float] | None = None
     qp_changes: list[Change] = field(default_factory=list)
     qp_samples: dict[int, Change] = field(default_factory=dict)
     live_cqs: dict[int, int] = field(default_factory=dict)
@@ -102,23 +72,16 @@ class Player:
         self._objects: dict[TraceObject | None, Any] = {None: None}
         self._qpns: dict[TraceObject, int] = {}  # Of each QP that got one.
         self._requests: dict[object, QpRequest] = {}  # They are slow to make, and most repeat.
-        self._log, self._wait_clock = Log((), 0, None), Clock(from_zero=True)
+        self._log = Log((), 0, None)
 
-    def play(
-        self,
-        steps: Sequence[Step],
-        times: Sequence[float] | None,
-        seconds: Sequence[float] | None = None,
-    ) -> Log:
-        numbering, played = self.numbering, self._log.played + len(self._log.steps)
-        self._log = Log(steps, played, times, seconds)
+    def play(self, steps: Sequence[Step], ticks: Ticks) -> Log:
+        times, seconds, for_wait = ticks
+        self._log = Log(steps, self._log.played + len(self._log.steps), times, seconds)
         self._requests.clear()
-        if (waits := numbering.time_wait) and times is not None:
-            times = self._wait_clock.advance([step.event for step in steps])
         try:
             for index, step in enumerate(steps):
-                if waits:
-                    numbering.advance(played + index + 1 if times is None else times[index])
+                if for_wait:
+                    self.numbering.advance(for_wait[index])
                 _ACTIONS[step.op.name](self, index, step.target)
         except Exception as error:
             note_event(error, step.event, self.numbering.name)

@@ -1,9 +1,10 @@
 """Which results belong together, and their means over the seeds, with intervals."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cache
+from itertools import chain, count
 from math import cos, pi, sin, sqrt, tan
 from statistics import mean, stdev
 from typing import Any, NamedTuple
@@ -14,6 +15,13 @@ from bankalloc.study._settings import Weight
 from bankalloc.study._workloads._names import is_mix
 
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
+
+# The metrics that tables and figures show at their worst over the seeds.
+WORST_OF: dict[str, Any] = {
+    "peak_bank_load": max,
+    "min_reuse_distance": min,
+    "min_reuse_seconds": min,
+}
 
 
 @dataclass(frozen=True)
@@ -50,11 +58,6 @@ class Conditions(NamedTuple):
         return found | masks | {"time_wait": self.time_wait, "weight": self.weight}
 
 
-class _Run(NamedTuple):
-    seed: int | None
-    repeat: int  # How many results with this seed came before it.
-
-
 def conditions_of(result: Result | Summary) -> Conditions:
     return Conditions(result.workload, result.geometry, result.time_wait, result.weight)
 
@@ -62,10 +65,20 @@ def conditions_of(result: Result | Summary) -> Conditions:
 def differences(conditions: Iterable[Conditions]) -> dict[Conditions, dict[str, Any]]:
     """For each of the conditions, the settings in which they differ, by their headings."""
     rows = {each: each.settings() for each in dict.fromkeys(conditions)}
-    first = next(iter(rows.values()))
-    names = [name for name in first if any(row[name] != first[name] for row in rows.values())]
-    unit = "" if "weight" in names else " (s)" if first["weight"] == "time" else " (events)"
+    first, firsts = next(iter(rows.values())), {each.workload: row for each, row in rows.items()}
+
+    def varies(name: str) -> bool:
+        # A workload may have a clock or a size of device of its own, which is not a sweep.
+        is_own = name in ("weight", "num_qps")
+        return any(
+            row[name] != (firsts[each.workload] if is_own else first)[name]
+            for each, row in rows.items()
+        )
+
+    weights = {each.weight for each in rows}
+    unit = "" if len(weights) > 1 else " (s)" if "time" in weights else " (events)"
     headings = {"qp_banks": "QP banks", "cq_banks": "CQ banks", "time_wait": f"wait{unit}"}
+    names = list(filter(varies, first))
     return {each: {headings.get(n, n): row[n] for n in names} for each, row in rows.items()}
 
 
@@ -86,8 +99,11 @@ def is_sweep(conditions: Collection[Conditions]) -> bool:
 
 def with_short_names(results: list[Result]) -> tuple[list[Result], list[str]]:
     """The results with a short name for each mix, and a note for each that gives its real one."""
-    mixes = list(filter(is_mix, dict.fromkeys(result.workload for result in results)))
-    short = {name: f"mix {n}" if len(mixes) > 1 else "mix" for n, name in enumerate(mixes, 1)}
+    names = dict.fromkeys(result.workload for result in results)
+    mixes = list(filter(is_mix, names))
+    numbered = (f"mix {n}" for n in count(1))
+    aliases = chain(["mix"] if len(mixes) == 1 else [], numbered)
+    short = dict(zip(mixes, (alias for alias in aliases if alias not in names), strict=False))
     renamed = [replace(each, workload=short.get(each.workload, each.workload)) for each in results]
     return renamed, [f"{alias}: {name}" for name, alias in short.items()]
 
@@ -97,32 +113,59 @@ def summarize(
 ) -> list[Summary]:
     """The mean and Student's 95% interval for each workload and strategy. None is skipped.
 
-    Results that differ in `geometry`, `time_wait` or `weight` are never pooled. With `baseline`,
-    the label of one of the strategies, the figures are of the differences: each strategy minus
-    the baseline, on the same seed.
+    Results that differ in `geometry`, `time_wait` or `weight` are never pooled, and a run that is
+    given twice counts once. With `baseline`, the label of one of the strategies, the figures are of
+    the differences: each strategy minus the baseline, on the same seed or else in their order.
+
+    Raises:
+        ValueError: two different results have the same labels, settings and seed.
     """
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(METRICS)}")
-    # For each cell of a table, its values by run. Two strategies' values are paired by that key.
-    cells: dict[tuple[Conditions, str], dict[_Run, Any]] = defaultdict(dict)
-    seen: Counter[object] = Counter()
-    for result in results:
-        cell = conditions_of(result), result.strategy
-        cells[cell][_Run(result.seed, seen[cell, result.seed])] = getattr(result, metric)
-        seen[cell, result.seed] += 1
+    cells = _cells(results)
     check_baseline(baseline, [strategy for _, strategy in cells])
-
     summaries = []
-    for (each, strategy), values in cells.items():
-        known = {run: value for run, value in values.items() if value is not None}
+    for (each, strategy), runs in cells.items():
         if baseline is None:
-            kept = list(known.values())
+            values = [getattr(result, metric) for result in dict.fromkeys(runs.values())]
         else:
             bases = cells.get((each, baseline), {})
-            kept = [known[run] - bases[run] for run in known if bases.get(run) is not None]
-        summary = Summary(each.workload, strategy, len(kept), *_interval(kept))
+            pairs = dict.fromkeys((runs[key], bases[key]) for key in runs if key in bases)
+            values = [_difference(result, base, metric) for result, base in pairs]
+        known = [value for value in values if value is not None]
+        summary = Summary(each.workload, strategy, len(known), *_interval(known))
         summaries.append(replace(summary, **each._asdict()))
     return summaries
+
+
+def worst(results: Iterable[Result], metric: str) -> list[Summary]:
+    """As `summarize`, but with the worst value in place of the mean, which would hide a risk."""
+    summaries = []
+    for (each, strategy), runs in _cells(results).items():
+        known = [value for run in runs.values() if (value := getattr(run, metric)) is not None]
+        value = WORST_OF[metric](known, default=None)
+        summary = Summary(each.workload, strategy, len(known), value, None, None)
+        summaries.append(replace(summary, **each._asdict()))
+    return summaries
+
+
+def _cells(results: Iterable[Result]) -> dict[tuple[Conditions, str], dict[str, Result]]:
+    """For each cell of a table, its runs by the key that pairs them with another strategy's."""
+    cells: dict[tuple[Conditions, str], dict[str, Result]] = defaultdict(dict)
+    for result in results:
+        runs = cells[conditions_of(result), result.strategy]
+        key = f"run {len(runs)}" if result.seed is None else f"seed {result.seed}"
+        if runs.setdefault(key, result) != result:
+            raise ValueError(
+                f"two different results are of {result.strategy} on {result.workload},"
+                f" with the same settings and {key}: give them labels of their own"
+            )
+    return cells
+
+
+def _difference(result: Result, base: Result, metric: str) -> Any:
+    value, other = getattr(result, metric), getattr(base, metric)
+    return None if value is None or other is None else value - other
 
 
 def check_baseline(baseline: str | None, strategies: Iterable[str]) -> None:

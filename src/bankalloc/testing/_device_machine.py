@@ -6,12 +6,12 @@ of its own but reads the device, so a user's rule may create, destroy or copy as
 """
 
 import sys
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from functools import partial
 from inspect import signature
 from itertools import groupby, product, takewhile
 from math import inf
-from operator import attrgetter
+from operator import add, attrgetter
 from random import Random
 from typing import Any, ClassVar, cast
 
@@ -22,7 +22,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_s
 from bankalloc._core.arguments import integer
 from bankalloc._errors import InUseError, NoSpaceError
 from bankalloc.sim._device import Device
-from bankalloc.sim._geometry import Geometry, qp_layout
+from bankalloc.sim._geometry import Geometry, counts_reserved, qp_layout
 from bankalloc.sim._hooks import HOOK_NAMES, Hooks
 from bankalloc.sim._objects import Context, Qp
 from bankalloc.sim._strategies._base import StrategyClass
@@ -73,6 +73,7 @@ class DeviceMachine(RuleBasedStateMachine):
         super().__init__()
         self.device = self.__new_device()
         self.__outer_error = sys.exception()
+        self.__ways = ["with"] if counts_reserved(self.device.geometry) else ["with", "without"]
 
     @rule(failing=_FAILING)
     def open_context(self, failing: str | None) -> None:
@@ -219,19 +220,26 @@ class DeviceMachine(RuleBasedStateMachine):
         for qpn in device.waiting:
             usable[layout.bank_of(qpn)] -= 1
         for _ in range(count):
-            loads = [live + each for live, each in zip(device.qp_loads, reserved, strict=True)]
+            loads = list(map(add, live := device.qp_loads, reserved))
             qp = self.__call(failing, device.create_qp, *arguments)
             if isinstance(qp, NoSpaceError):
                 self.__check_refusal("QP", sum(usable) - sum(loads))
                 return False
             if qp and self.balanced:
-                least = min(load for load, size in zip(loads, usable, strict=True) if load < size)
-                if loads[qp.bank] != least:
-                    raise AssertionError(
-                        f"QP {qp.qpn} went to bank {qp.bank}, which is not a least-loaded one"
-                        f" with room: with the reserved numbers, the loads were {loads}"
-                    )
+                with_room = [bank for bank in banks if loads[bank] < usable[bank]]
+                self.__check_balance(qp, with_room, {"with": loads, "without": live})
         return True
+
+    def __check_balance(self, qp: Qp, banks: list[int], loads: dict[str, Sequence[int]]) -> None:
+        """Off hns, a strategy may count the reserved numbers or not, but must keep to one way."""
+        for way in list(self.__ways):
+            if loads[way][qp.bank] != min(loads[way][bank] for bank in banks):
+                self.__ways.remove(way)
+        if not self.__ways:
+            raise AssertionError(
+                f"QP {qp.qpn} went to bank {qp.bank}, which is not a least-loaded one"
+                f" with room: {way} the reserved numbers, the loads were {list(loads[way])}"
+            )
 
     def __check_refusal(self, kind: str, free: int) -> None:
         if free and not self.refuses_early:

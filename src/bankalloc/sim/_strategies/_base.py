@@ -5,7 +5,8 @@ from typing import Generic, Protocol, TypeVar
 
 from bankalloc import BankAllocator
 from bankalloc._core.arguments import Reuse
-from bankalloc.sim._geometry import Geometry
+from bankalloc._core.layout import Layout
+from bankalloc.sim._geometry import Geometry, counts_reserved, cq_layout, qp_layout
 from bankalloc.sim._objects import Context, QpRequest
 
 
@@ -83,17 +84,24 @@ class TwoAllocators(Generic[S]):
 
 
 def qpn_allocator(g: Geometry, reuse: Reuse) -> BankAllocator:
-    masks = g.qp_bank_masks
-    return BankAllocator(
-        g.num_qps, g.qp_banks, reserved=g.reserved_qps, reuse=reuse, bank_masks=masks
-    )
+    return _allocator(qp_layout(g), g.num_qps, g.reserved_qps, reuse, counts_reserved(g))
 
 
 def cqn_allocator(g: Geometry, reuse: Reuse) -> BankAllocator:
-    masks = g.cq_bank_masks
-    return BankAllocator(
-        g.num_cqs, g.cq_banks, reserved=g.reserved_cqs, reuse=reuse, bank_masks=masks
-    )
+    return _allocator(cq_layout(g), g.num_cqs, g.reserved_cqs, reuse, counts_reserved(g))
+
+
+def _allocator(
+    layout: Layout, size: int, reserved: int, reuse: Reuse, is_load: bool
+) -> BankAllocator:
+    """A `BankAllocator` counts reserved IDs as load. Where they must not steer it, it reserves only
+    as many as fall evenly on the banks, and the rest are retired.
+    """
+    even = reserved if is_load else reserved - reserved % layout.period
+    ids = BankAllocator(size, layout.num_banks, reserved=even, reuse=reuse, bank_masks=layout.masks)
+    for id in range(even, reserved):
+        ids.retire(ids.claim(id))
+    return ids
 
 
 class SingleIda(TwoAllocators[BankAllocator]):

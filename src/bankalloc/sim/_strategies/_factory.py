@@ -52,6 +52,20 @@ def new_allocator(factory: Factory, name: str, size: int, num_banks: int, reserv
     return allocator
 
 
+def close(allocator: object) -> None:
+    if hasattr(allocator, "close"):
+        allocator.close()
+
+
+def close_allocators(strategy: Strategy) -> None:
+    """At the end of a run, close a user's allocators if the strategy is made of them."""
+    if isinstance(strategy, FactoryStrategy):
+        try:
+            close(strategy.qpns)
+        finally:
+            close(strategy.cqns)
+
+
 @dataclass(frozen=True)
 class FactoryStrategyClass:
     """Stands in for a class. Unlike a class that is made at run time, it can be pickled."""
@@ -64,7 +78,11 @@ class FactoryStrategyClass:
     def __call__(self, geometry: Geometry) -> Strategy:
         g, make = geometry, partial(new_allocator, self.factory, self.__name__)
         qpns = make(g.num_qps, g.qp_banks, g.reserved_qps)
-        cqns = make(g.num_cqs, g.cq_banks, g.reserved_cqs)
+        try:
+            cqns = make(g.num_cqs, g.cq_banks, g.reserved_cqs)
+        except BaseException:
+            close(qpns)
+            raise
         return FactoryStrategy(qpns, cqns, self.no_space, self.in_use)
 
 

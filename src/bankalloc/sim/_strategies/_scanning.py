@@ -16,7 +16,8 @@ class _Scan:
     """A scan from the lowest number each time or, with `resume`, from where the last ended."""
 
     def __init__(self, ids: BankAllocator, resume: bool) -> None:
-        self._ids, self._resume, self._cursor = ids, resume, ids.reserved
+        self._ids, self._resume = ids, resume
+        self._reserved = self._cursor = ids.size - ids.available  # Some of those may be retired.
         self._taken: SortedList[int] = SortedList()  # Live or retired.
         self.probes = 0
 
@@ -46,7 +47,7 @@ class _Scan:
         self._taken.remove(id)
 
     def _free_below(self, id: int) -> int:
-        return id - self._taken.bisect_left(id) - self._ids.reserved
+        return id - self._taken.bisect_left(id) - self._reserved
 
 
 class _Scanning(TwoAllocators[_Scan]):

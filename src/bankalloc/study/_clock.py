@@ -1,0 +1,112 @@
+"""Whether a run is measured by time or by events. Nothing else decides that.
+
+By default, a workload is weighted by time if time passes in it. Its events are not held, so that is
+known only once it has happened. Until then every sample has lasted 0 seconds, so the observers
+count samples, and drop those counts when they first get times.
+
+A time-wait must have its unit from the start, so there the clock looks ahead for a time.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from bankalloc.sim._trace import Event
+from bankalloc.study._settings import Settings, Weight
+
+MAX_SECONDS = 1e100  # Far below the point at which a sum of times could overflow.
+_LOOK_AHEAD = 10_000  # Events.
+
+
+class Stopwatch:
+    """Follows a trace's times. One that is missing or steps back counts as the latest so far.
+
+    It counts from the first time or, for a time-wait, from 0 as a `Device` does: subtracting the
+    first time would round differently, and a QPN could fall due an event earlier or later.
+    """
+
+    def __init__(self, from_zero: bool = False) -> None:
+        self.first: float | None = None
+        self.latest: float | None = None
+        self.elapsed = self._origin = 0.0
+        self._from_zero = from_zero
+
+    def advance(self, events: Iterable[Event]) -> list[float]:
+        """The seconds that have elapsed at each event."""
+        times = []
+        for event in events:
+            if (time := event.time) is not None:
+                if not -MAX_SECONDS < time < MAX_SECONDS:
+                    where = event.origin or f"{event.op} {event.name}"
+                    raise ValueError(f"{where}: a time must be finite and below 1e100, not {time}")
+                if self.first is None:
+                    self.first, self._origin = time, min(time, 0) if self._from_zero else time
+                if self.latest is None or time > self.latest:
+                    self.latest, self.elapsed = time, time - self._origin
+            times.append(self.elapsed)
+        return times
+
+
+class Ticks(NamedTuple):
+    """The clock at each event of a batch."""
+
+    times: Sequence[float] | None  # The elapsed seconds, when weighing by time.
+    seconds: Sequence[float] | None  # The same under either weight, once there are times.
+    for_wait: Sequence[float] | None  # In the unit of the time-wait, if there is one.
+
+
+class Clock:
+    """One run's clock. Take the events from `events`, since it may have read some."""
+
+    def __init__(self, events: Iterable[Event], settings: Settings, label: str) -> None:
+        self.events: Iterator[Event] = iter(events)
+        self.wait_unit: Weight = settings.weight or "events"
+        self._settings, self._label, self._played = settings, label, 0
+        self._watch, self._wait_watch = Stopwatch(), Stopwatch(from_zero=True)
+        if settings.time_wait and settings.weight is None:
+            ahead = list(islice(self.events, _LOOK_AHEAD))
+            self.events = chain(ahead, self.events)
+            if any(event.time is not None for event in ahead):
+                self.wait_unit = "time"
+            else:
+                check_untimed(settings, label)
+
+    @property
+    def weight(self) -> Weight:
+        return self._settings.weight or ("time" if self._watch.elapsed else "events")
+
+    def advance(self, events: Sequence[Event]) -> Ticks:
+        seconds, has_times = self._watch.advance(events), self._watch.first is not None
+        for_wait: Sequence[float] | None = None
+        if self._settings.time_wait and self.wait_unit == "time":
+            for_wait = self._wait_watch.advance(events)
+        elif self._settings.time_wait:
+            if has_times and self._settings.weight is None:
+                raise ValueError(
+                    f"{self._label} has times, but none in its first {_LOOK_AHEAD:,} events:"
+                    " say what the time-wait counts, with --weight time or --weight events"
+                )
+            for_wait = range(self._played + 1, self._played + len(events) + 1)
+        self._played += len(events)
+        times = seconds if self.weight == "time" else None
+        return Ticks(times, seconds if has_times else None, for_wait)
+
+    def stop(self) -> float:
+        """The time at which the trace ends, when weighing by time, and otherwise 0."""
+        if self._watch.first is None:
+            check_untimed(self._settings, self._label)
+        return self._watch.elapsed if self.weight == "time" else 0.0
+
+
+def check_untimed(settings: Settings, label: str) -> None:
+    """Refuse the settings that a workload without times cannot have."""
+    if settings.weight == "time":
+        problem = f"cannot weigh {label} by time"
+    elif settings.time_wait % 1:
+        problem = f"a time-wait of {settings.time_wait} is not a whole number of events in {label}"
+    else:
+        return
+    raise ValueError(
+        f"{problem}: its events have no times. A workload gets them from the option rate,"
+        " as in churn:rate=100"
+    )

@@ -1,0 +1,65 @@
+"""How much memory an object holds: what Python allocates for it, and what C takes with `malloc`.
+
+`tracemalloc` sees the first, and glibc's `mallinfo2` the second. Tracing uses `malloc` too, so the
+two are measured in separate runs. Python's large blocks show in both, and count once.
+"""
+
+import gc
+import tracemalloc
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from bankalloc.sim._strategies._factory import close
+
+_LARGEST_SMALL_BLOCK = 512  # Python gets a larger one from malloc.
+_BLOCK_OVERHEAD = 24  # The most that malloc adds to a block.
+_NOISE = 2048  # malloc counts the small blocks that it keeps for reuse as taken.
+_PROBE = 100_000
+
+
+def bytes_held(make: Callable[[], object], by_malloc: bool) -> int | None:
+    """What the object from `make` holds before it is closed. None if `by_malloc` cannot be done."""
+    was_tracing = tracemalloc.is_tracing()
+    with ExitStack() as stack:
+        if not was_tracing:
+            stack.callback(tracemalloc.stop)
+            tracemalloc.start()
+        gc.collect()
+        before, _ = tracemalloc.get_traced_memory()
+        made = make()
+        gc.collect()
+        traced = max(tracemalloc.get_traced_memory()[0] - before, 0)
+        sizes = [each.size for each in tracemalloc.take_snapshot().traces] if by_malloc else []
+    close(made)
+    del made
+    if not by_malloc:
+        return traced
+    if was_tracing or (taken := _malloc_counter()) is None:
+        return None
+    seen_by_both = sum(size + _BLOCK_OVERHEAD for size in sizes if size > _LARGEST_SMALL_BLOCK)
+    gc.collect()
+    before = taken()
+    made = make()
+    gc.collect()
+    untraced = taken() - before - seen_by_both
+    close(made)
+    return traced + (untraced if untraced > _NOISE else 0)
+
+
+def _malloc_counter() -> Callable[[], int] | None:
+    """A function that gives the bytes that malloc has handed out, if there is one that works."""
+    import ctypes  # Here, since only a user's allocator needs it.
+
+    with suppress(AttributeError, OSError, TypeError):  # Another C library, or Windows.
+        mallinfo2 = ctypes.CDLL(None).mallinfo2
+        fields = [("counts", ctypes.c_size_t * 10)]
+        mallinfo2.restype = type("Mallinfo2", (ctypes.Structure,), {"_fields_": fields})
+
+        def taken() -> int:
+            _, _, _, _, mapped, _, _, in_heap, _, _ = mallinfo2().counts
+            return int(mapped + in_heap)
+
+        before, probe = taken(), bytes(_PROBE)
+        if taken() - before >= len(probe):  # Otherwise another allocator has replaced malloc.
+            return taken
+    return None

@@ -1,0 +1,131 @@
+"""With no option given, a figure answers the question that was asked."""
+
+import ctypes
+import platform
+import tracemalloc
+from contextlib import suppress
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from bankalloc import BankAllocator, NoSpaceError
+from bankalloc.sim import Banked, BitmapScan, Device, Event, Geometry, as_strategy, replay
+from bankalloc.study import bench, compare, events, explain
+from tests.support import DATA
+
+BURST = DATA / "faults" / "an-hour-then-a-burst.csv"
+
+
+def test_an_hour_outweighs_a_burst():
+    (result,), found = compare([BURST], ["hns-affinity"]), explain(BURST, "hns-affinity")
+    assert (result.imbalance, result.affinity_floor, result.weight) == (4, 4, "time")
+    assert (found.imbalance, found.weight) == (4, "time")
+    assert round(compare([BURST], ["hns-affinity"], weight="events")[0].imbalance, 2) == 1.6
+
+
+@pytest.mark.parametrize(("workload", "weight"), [("nvme", "time"), ("perftest", "events")])
+def test_each_workload_runs_on_its_own_clock(workload, weight):
+    options = {"strategies": ["ida", "optimum"], "time_wait": 2, "history": True}
+    assert compare([workload], **options) == compare([workload], weight=weight, **options)
+
+
+def test_where_no_time_passes_samples_count_once_and_a_wait_never_ends():
+    frozen = [replace(event, time=7) for event in events("nvme")]
+    assert explain(frozen) == explain(frozen, weight="events")
+    (result,) = compare({"w": frozen}, ["ida"], time_wait=2)
+    assert (result.weight, result.reuses) == ("events", 0)
+    assert compare({"w": frozen}, ["ida"], weight="time")[0].imbalance is None
+
+
+def test_times_that_begin_too_late_for_a_wait_are_an_error():
+    late = [Event("create_qp", str(n), time=n if n > 10_000 else None) for n in range(10_003)]
+    assert compare({"w": late}, ["ida"])[0].weight == "time"
+    with pytest.raises(ValueError, match="has times, but none in its first 10,000 events"):
+        compare({"w": late}, ["ida"], time_wait=2)
+
+
+@pytest.mark.parametrize("strategy", ["ida", "hns-context"])
+def test_a_record_gives_back_its_reuses_and_failures(strategy):
+    small, random = Geometry(num_qps=24, num_cqs=4), Random(0)
+    device, qpns, refused = Device(strategy, small, time_wait=2, record=True), [], 0
+    for step in range(400):
+        device.advance(step / 10)
+        refused += 1
+        with suppress(NoSpaceError):
+            if step % 50 == 0:
+                cq = device.create_cq()
+            else:
+                qpns.append(device.create_qp(send_cq=cq).qpn)
+            refused -= 1
+        if device.qps and random.random() < 0.8:
+            device.destroy_qp(random.choice(list(device.qps.values())))
+    (result,) = compare({"run": device.events}, [strategy], small, time_wait=device.time_wait)
+    assert (result.failures, result.reuses) == (refused, len(qpns) - len(set(qpns)))
+    assert min(result.failures, result.reuses) > 20
+    outcomes = replay(device.events, Device(strategy, small, time_wait=2))
+    assert [o.number for o in outcomes if o.event.op == "create_qp" and o.created] == qpns
+    assert compare({"run": device.events}, ["banked"])[0].peak_live <= result.peak_live + 1
+
+
+def test_probes_are_not_guessed_for_a_subclass_with_its_own_search():
+    def alloc_qpn(self, request):
+        return super(type(self), self).alloc_qpn(request)
+
+    own = {"alloc_qpn": alloc_qpn}
+    strategies = [
+        type("Searches", (Banked,), own),
+        type("Counts", (Banked,), own | {"probes": 3}),
+        type("Inherits", (Banked,), {}),
+        type("Scans", (BitmapScan,), own),
+    ]
+    *probes, scans = [result.probes_per_alloc for result in compare(["nvme"], strategies)]
+    assert (probes, scans > 1) == ([None, 3, 1], True)
+
+
+class Closes(BankAllocator):
+    live = 0
+
+    def __init__(self, size, num_banks, reserved):
+        super().__init__(size, num_banks, reserved=reserved)
+        Closes.live += 1
+
+    def close(self):
+        Closes.live -= 1
+
+
+CLOSES = as_strategy(Closes)
+
+
+def test_a_users_allocator_is_closed_however_a_run_ends():
+    compare(["nvme"], [CLOSES], [Geometry(), Geometry(qp_banks=4)], time=True)
+    explain("nvme", CLOSES)
+    with pytest.raises(ValueError, match="unknown QP"):
+        compare({"w": [Event("destroy_qp", "q")]}, [CLOSES])
+    assert Closes.live == 0
+
+
+class Mallocs(BankAllocator):
+    def __init__(self, size, num_banks, reserved):
+        super().__init__(size, num_banks, reserved=reserved)
+        self.libc = ctypes.CDLL(None)
+        self.libc.malloc.restype = ctypes.c_void_p
+        self.table, self.other = self.libc.malloc(64_000), bytes(128_000)
+
+    def close(self):
+        self.libc.free(ctypes.c_void_p(self.table))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs mallinfo2")
+def test_memory_from_malloc_counts_once_beside_pythons():
+    *_, mallocs, closes = bench([Mallocs, Closes], size=1024, live=64, time_wait=0)
+    assert mallocs.bytes_per_id - closes.bytes_per_id == pytest.approx(1000 + 2000, 0.05)
+
+
+def test_memory_that_cannot_be_measured_is_none():
+    tracemalloc.start()
+    try:
+        *_, banked, closes = bench([Closes], size=64, live=8, time_wait=0)
+    finally:
+        tracemalloc.stop()
+    assert (banked.bytes_per_id > 0, closes.bytes_per_id) == (True, None)
