@@ -20,6 +20,7 @@ from tests.sim.test_device import carry_on
 from tests.support import BUNDLED, DATA, ROOT
 
 STORED = DATA / "stored"
+LATEST = "geometry", "peak_cq_bank_load"
 EVENTS = [
     Event("open_ctx", "c"),
     Event("create_cq", "x", "c"),
@@ -54,7 +55,7 @@ def test_geometries_and_results_load_whole(old):
     assert old["geometry"] == Geometry(100, 50, 3, 1, 5, 2)
     assert asdict(old["geometry"])["qp_bank_masks"] is None
     new = study.compare({"w": EVENTS}, ["ida", "banked"], history=True)
-    assert old["results"] == without(new, "affinity_floor", "peak_bank_load", "geometry")
+    assert old["results"] == without(new, "affinity_floor", "peak_bank_load", *LATEST)
     assert replace(old["results"][0], failures=1).affinity_floor is None
     assert study.summarize(old["results"])[0].mean == 1
 
@@ -214,7 +215,7 @@ def test_other_objects_from_version_3_load_whole(third):
         assert [stored.alloc() for _ in range(49)] == [fresh.alloc() for _ in range(49)]
     assert third["geometry"] == Geometry()
     results = study.compare(["servers"], ["ida", "banked"], weight="time", time_wait=2)
-    assert third["results"] == without(results, "peak_bank_load", "geometry")
+    assert third["results"] == without(results, "peak_bank_load", *LATEST)
     assert third["summaries"] == [
         replace(each, time_wait=0, weight="events") for each in study.summarize(third["results"])
     ]
@@ -340,6 +341,7 @@ def test_allocators_and_snapshots_from_version_4_go_on_as_they_did_then(fourth):
 
 def test_a_record_from_version_4_is_the_same_in_its_trace_and_its_pickle(fourth):
     events = [replace(each, origin="") for each in read_trace(STORED / "trace-v1-record.csv.gz")]
+    assert {event.qpn for event in events} == {None}
     assert list(map(asdict, events)) == list(map(asdict, fourth["devices"]["adaptive"].events))
 
 

@@ -1,5 +1,5 @@
 // A device model that numbers its queues as today's hns driver does: the policy hns-context.
-// It writes what it does as a trace, which `bankalloc compare` can play under other policies.
+// It writes what it does as a trace, which `bankalloc compare` scores beside other policies.
 #pragma once
 
 #include "bankalloc.h"
@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <ostream>
+#include <string>
 #include <system_error>
 
 class Device
@@ -22,8 +23,11 @@ public:
 	      qpns(owned(bankalloc_create(num_qps, 8, reserved_qps, BANKALLOC_CYCLIC))),
 	      cqns(owned(bankalloc_create(num_cqs, 4, reserved_cqs, BANKALLOC_LOWEST)))
 	{
-		trace << "op,name,ctx,send_cq\n";
+		trace << "op,name,ctx,send_cq,recv_cq,time,qpn\n";
 	}
+
+	// Sets the time of the calls that follow, in nanoseconds.
+	void advance(uint64_t time) { now = time; }
 
 	// A context gets the CQ bank that has the fewest contexts.
 	int open_context()
@@ -32,7 +36,7 @@ public:
 
 		++*least;
 		bank_of[opened] = least - contexts.begin();
-		log("open_ctx", opened);
+		log("open_ctx", name(opened));
 		return opened++;
 	}
 
@@ -41,7 +45,7 @@ public:
 	{
 		contexts[bank_of.at(ctx)]--;
 		bank_of.erase(ctx);
-		log("close_ctx", ctx);
+		log("close_ctx", name(ctx));
 	}
 
 	// Returns a CQN in the context's bank, or a negative errno. The kernel has bank 0.
@@ -49,18 +53,19 @@ public:
 	{
 		uint32_t bank = ctx == NONE ? 0 : bank_of.at(ctx);
 
-		return log("create_cq", bankalloc_alloc_among(cqns.get(), &bank, 1), ctx);
+		return created("cq", bankalloc_alloc_among(cqns.get(), &bank, 1), ctx);
 	}
 
 	// Returns a QPN in one of the two banks beside the send CQ's, or a negative errno.
-	int create_qp(int ctx, int send_cqn)
+	int create_qp(int ctx, int send_cqn, int recv_cqn)
 	{
 		if (send_cqn == NONE)
-			return log("create_qp", bankalloc_alloc(qpns.get()), ctx);
-		uint32_t first = 2 * bankalloc_bank_of(cqns.get(), send_cqn),
-			 pair[] = {first, first + 1};
+			return created("qp", bankalloc_alloc(qpns.get()), ctx, send_cqn, recv_cqn);
+		uint32_t first = 2 * bankalloc_bank_of(cqns.get(), send_cqn);
+		uint32_t pair[] = {first, first + 1};
+		int qpn = bankalloc_alloc_among(qpns.get(), pair, 2);
 
-		return log("create_qp", bankalloc_alloc_among(qpns.get(), pair, 2), ctx, send_cqn);
+		return created("qp", qpn, ctx, send_cqn, recv_cqn);
 	}
 
 	// These return 0, or a negative errno.
@@ -75,6 +80,7 @@ private:
 	std::array<int, 4> contexts{};   // How many are open in each CQ bank.
 	std::map<int, uint32_t> bank_of; // By context.
 	int opened = 0;
+	uint64_t now = 0;
 
 	static Allocator owned(bankalloc *made)
 	{
@@ -88,18 +94,30 @@ private:
 		int error = bankalloc_free(numbers.get(), number);
 
 		if (!error)
-			log(op, number);
+			log(op, name(number));
 		return error;
 	}
 
-	// An object's name is its number. A create that failed has none, and is left out.
-	int log(const char *op, int number, int ctx = NONE, int send_cqn = NONE)
-	{
-		auto cell = [](int name) { return name == NONE ? "" : std::to_string(name); };
+	static std::string name(int number) { return number == NONE ? "" : std::to_string(number); }
 
-		if (number >= 0)
-			trace << op << ',' << number << ',' << cell(ctx) << ',' << cell(send_cqn)
-			      << '\n';
+	// An object's name is its number. A create that was refused is destroyed at once, so that a
+	// policy that has a number for it does not keep it. Its qpn is the negative errno.
+	int created(const std::string &kind, int number, int ctx, int send = NONE, int recv = NONE)
+	{
+		std::string own = number < 0 ? "refused" : name(number);
+
+		log("create_" + kind, own, ctx, send, recv,
+		    kind == "qp" ? std::to_string(number) : "");
+		if (number < 0)
+			log("destroy_" + kind, own);
 		return number;
+	}
+
+	// A trace's times are seconds. Writing 25e-9 keeps every digit, as a double would not.
+	void log(const std::string &op, const std::string &own, int ctx = NONE, int send = NONE,
+	         int recv = NONE, const std::string &qpn = "")
+	{
+		trace << op << ',' << own << ',' << name(ctx) << ',' << name(send) << ','
+		      << name(recv) << ',' << now << "e-9," << qpn << '\n';
 	}
 };

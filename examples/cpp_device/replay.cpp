@@ -42,7 +42,8 @@ int main(int count, char **arguments)
 				report(1);
 			else
 				qps[name] = {
-					report(device.create_qp(contexts[ctx], cqs[send].number)),
+					report(device.create_qp(contexts[ctx], cqs[send].number,
+				                                cqs[recv].number)),
 					ctx};
 		}
 		// Destroying what was refused or is gone gives -ENOENT, and does no harm.

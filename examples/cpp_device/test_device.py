@@ -8,8 +8,7 @@ import pytest
 
 import bankalloc
 from bankalloc import study
-from bankalloc.formats import read_trace
-from bankalloc.sim import Device, replay
+from bankalloc.sim import Geometry
 from tests.support import GEOMETRIES, VECTORS, rows_of
 
 pytestmark = pytest.mark.c
@@ -33,9 +32,12 @@ def test_it_gives_every_number_that_the_driver_gave(built, path):
     assert subprocess.check_output(command, input=text).decode().split() == expected
 
 
-def test_its_trace_goes_into_compare(built):
+def test_its_own_numbers_score_as_the_drivers_policy_does(built):
     (trace := built / "demo.csv").write_bytes(subprocess.check_output([built / "demo"]))
-    driver, adaptive = study.compare([trace], ["hns-context", "adaptive"])
-    assert (driver.peak_live, driver.imbalance > 2 * adaptive.imbalance) == (80, True)
-    created = [o for o in replay(read_trace(trace), Device("hns-context")) if o.number is not None]
-    assert [str(o.number) for o in created] == [o.event.name for o in created]
+    strategies = ["actual", "hns-context", "adaptive"]
+    actual, driver, adaptive = study.compare([trace], strategies, Geometry(num_qps=256))
+    for metric in ("imbalance", "peak_bank_load", "peak_live", "failures", "highest_qpn"):
+        assert getattr(actual, metric) == getattr(driver, metric), metric
+    assert (actual.weight, actual.peak_live, actual.failures) == ("time", 110, 2)
+    assert (driver.affinity, adaptive.failures) == (1, 0)
+    assert actual.imbalance > 2 * adaptive.imbalance

@@ -34,6 +34,7 @@ def test_json_and_csv_have_every_metric(run):
     as_json = run("compare", "--workload", "nvme", "--format", "json")
     assert json.loads(as_json.out) == {"version": 2, "results": results(as_json)}
     columns = [*KEYS, "source", "affinity_floor", "seed", "weight", *LATER, *asdict(Geometry())]
+    columns.append("peak_cq_bank_load")
     assert [list(row) for row in results(as_json)] == [[*columns, "geometry"]] * 5
     as_csv = csv.DictReader(
         io.StringIO(run("compare", "--workload", "nvme", "--format", "csv").out)
@@ -54,7 +55,7 @@ def test_the_table_fits_80_columns_with_all_strategies_and_long_names(run):
     Path(name := "長" * 60 + ".csv").write_text(TRACE)
     out = run("compare", name, "--workload", "nvme", "--strategy", "all", "--time").out
     assert max(len(line) + line.count("長") for line in out.splitlines()) <= 80
-    assert all(out.split().count(strategy) == 6 for strategy in STRATEGIES)
+    assert all(out.split().count(strategy) == 7 for strategy in STRATEGIES)
 
 
 def test_a_recording_compares_as_its_csv(run):
@@ -120,7 +121,7 @@ def test_in_markdown_a_name_stays_text(run):
         .enable("table")
         .render(run("compare", name, "--format", "markdown").out)
     )
-    assert page.count(f"<td>{html.escape(name[:-4])}</td>") == page.count("<table>") == 2
+    assert page.count(f"<td>{html.escape(name[:-4])}</td>") == page.count("<table>") == 3
 
 
 @pytest.mark.parametrize("name", ["@name", "#12", ":smile:", "www.a.b", "`a@b|c``*"])
@@ -329,12 +330,11 @@ def test_a_sweep_has_a_row_for_each_device_and_wait_in_every_format(run):
         assert [(r["geometry"]["qp_banks"], r["time_wait"]) for r in found[key][::2]] == wanted
     rows = list(csv.DictReader(io.StringIO(run(*SWEEP.split(), "--format", "csv").out)))
     assert [(int(row["qp_banks"]), int(row["time_wait"])) for row in rows[::2]] == wanted
-    assert "Peak" not in run("compare", "nvme", "--time-wait", "0,9").out
 
 
 def test_csv_has_masks_as_the_flags_take_them(run):
     out = run("compare", "nvme", "--qp-bank-masks", "8,16,32", "--format", "csv").out
-    assert out.endswith(',8,4,"0x8,0x10,0x20",\n')
+    assert out.endswith(',8,4,"0x8,0x10,0x20",,11\n')
 
 
 def test_all_leaves_out_what_does_not_fit_one_device_and_standard_input_is_swept(run):
@@ -344,7 +344,7 @@ def test_all_leaves_out_what_does_not_fit_one_device_and_standard_input_is_swept
     assert done.err.endswith(
         "left out hns-limit-bank, which cannot run on 16 QP banks and 4 CQ banks\n"
     )
-    assert [row["peak_live"] for row in csv.DictReader(io.StringIO(done.out))] == ["1"] * 19
+    assert [row["peak_live"] for row in csv.DictReader(io.StringIO(done.out))] == ["1"] * 21
 
 
 def test_a_mix_goes_into_every_command_and_a_table_names_it_once(run):
@@ -373,3 +373,9 @@ def test_a_trace_is_the_same_as_xz_from_a_pipe_and_as_excel_saves_it(run):
     bundled = results(run("compare", "perftest", "--format", "json"))
     assert piped["results"] == results(run("compare", "stdin.txt", "--format", "json"))
     assert piped["results"] == [row | {"workload": "stdin", "source": "trace"} for row in bundled]
+
+
+def test_both_peaks_are_always_shown_and_no_failures_take_a_line(run):
+    out = run("compare", "channels", "--strategy", "banked", "--strategy", "hns-context").out
+    assert (table(out, "Peak"), table(out, "CQ peak")) == ([["16", "64"]], [["32", "128"]])
+    assert out.endswith("\n\nNo strategy refused a create.\n")

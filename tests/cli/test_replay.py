@@ -145,3 +145,14 @@ def test_the_wait_counts_events_or_seconds(run, flags, numbers, unit):
 def test_a_users_allocator_is_closed(run):
     assert run("replay", "nvme", "--strategy", "tests.study.test_defaults:CLOSES").status == 0
     assert Closes.live == 0
+
+
+def test_actual_shows_a_recordings_qpns_and_makes_up_no_cqns(run):
+    out = run("replay", "nvme", "--strategy", "actual", "--until", 12, "--time-wait", 9).out
+    assert "create_qp        17     1  qp2" in out
+    assert not any(text in out for text in ("create_cq", "Live CQs", "Time-wait"))
+    assert "soft-RoCE" in out
+    listing = run(
+        "replay", "nvme", "--strategy", "actual", "--until", 12, "--format", "rdma", "--details"
+    )
+    assert ("lqpn 17 " in listing.out, "cqn" in listing.out) == (True, False)

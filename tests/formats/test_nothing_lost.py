@@ -217,6 +217,8 @@ def test_a_row_in_doubt_is_damage(text, doubt):
         Event("create_qp", "q", max_send_sge=10**20),
         Event("open_ctx", "c", time=float("nan")),
         Event("open_ctx", "c", pid=-1),
+        Event("open_ctx", "c", qpn=8),
+        Event("create_qp", "q", qpn=-28),
         Event("open_ctx", "c", comm=" a"),
     ],
 )

@@ -163,7 +163,7 @@ def test_copies_and_stored_pickles_go_on_identically(strategy):
     device = Device(strategy, Geometry(256, 64))
     list(replay(islice(read_trace(DATA / "vectors" / "hns-wraparound.csv.gz"), 60), device))
     twins = [copy.copy(device), copy.deepcopy(device), pickle.loads(pickle.dumps(device))]
-    for version in (2,) if strategy == "adaptive" else (1, 2):
+    for version in {"adaptive": [2], "round-robin": []}.get(strategy, [1, 2]):
         stored = pickle.loads((DATA / "stored" / f"devices-v{version}.pickle").read_bytes())
         twins += [copy.copy(stored[strategy]), stored[strategy]]
     assert {twin.qp_loads + twin.cq_loads for twin in twins} == {device.qp_loads + device.cq_loads}

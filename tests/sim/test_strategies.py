@@ -228,3 +228,15 @@ def test_reserved_numbers_do_not_decide_a_study_of_16_banks():
     results = compare(["storage-target"], ["paired", "optimum"], devices)
     assert [r.imbalance for r in results[:2]] == [r.imbalance for r in results[2:]]
     assert round(results[0].imbalance, 2) == 1.07
+
+
+def test_round_robin_ignores_loads_passes_a_full_bank_over_and_turns_when_it_refuses():
+    device = Device("round-robin", Geometry(8, reserved_qps=2, qp_banks=3), time_wait=1)
+    qps = [device.create_qp() for _ in range(6)]
+    assert [qp.qpn for qp in qps] == [3, 4, 2, 6, 7, 5]
+    with pytest.raises(NoSpaceError):
+        device.create_qp()
+    for qp in (qps[0], qps[2], qps[5]):
+        device.destroy_qp(qp)
+    device.advance(1)
+    assert [device.create_qp().qpn for _ in range(3)] == [2, 5, 3]

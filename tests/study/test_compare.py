@@ -49,6 +49,7 @@ def test_every_metric_on_a_worked_example():
         history=(),
         affinity_floor=1.0,
         peak_bank_load=1,
+        peak_cq_bank_load=1,
         geometry=Geometry(num_qps=11),
     )
     samples = [(events, sum(loads)) for events, loads in result.history]

@@ -130,8 +130,9 @@ def _strategies(specs: list[str], allocators: list[str] | None) -> list[object]:
 def _print(
     results: list[study.Result], format: Format, time: bool, summary: bool, baseline: str | None
 ) -> None:
-    keys = [key for key in COLUMNS if key != "geometry" and (time or key != "ns_per_event")]
-    keys += GEOMETRY_FIELDS
+    keys = [key for key in COLUMNS if time or key != "ns_per_event"]
+    at = keys.index("geometry")
+    keys[at : at + 1] = GEOMETRY_FIELDS
     values = (vars(result) | conditions_of(result).settings() for result in results)
     rows = [{key: each[key] for key in keys} for each in values]
     if format == "csv":

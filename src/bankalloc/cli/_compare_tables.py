@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import ceil, log10
 
 from bankalloc.cli._tables import Row, Table, row_names
-from bankalloc.cli._terminal import limit_bank_notes, wait_note
+from bankalloc.cli._terminal import wait_note
 from bankalloc.sim._geometry import has_hns_banks
 from bankalloc.study import Result, Summary, summarize
 from bankalloc.study._summary import (
@@ -12,6 +12,7 @@ from bankalloc.study._summary import (
     Conditions,
     conditions_of,
     differences,
+    strategy_notes,
     with_short_names,
     worst,
 )
@@ -22,6 +23,7 @@ _MAX_ZERO_ROWS = 4
 _TOPICS = {
     "imbalance": (".2f", "Balance: busiest bank's load over an even share."),
     "peak_bank_load": (".0f", "Peak: most QPs in one bank at once."),
+    "peak_cq_bank_load": (".0f", "CQ peak: most CQs in one bank at once."),
     "min_reuse_distance": (".0f", "Reuse: fewest QPNs handed out before a freed one returns."),
     "min_reuse_seconds": (".1f", "Reuse time: fewest seconds before a freed QPN returns."),
     "affinity": (".0%", "Affinity: QPs whose bank pairs with their CQs'."),
@@ -32,6 +34,7 @@ _TOPICS = {
 _HOW_TO_READ = {
     "imbalance": "1.00 is best.",
     "peak_bank_load": "Lower is better.",
+    "peak_cq_bank_load": "Lower is better.",
     "min_reuse_distance": "0: at once; -: never.",
     "min_reuse_seconds": "-: never.",
     "affinity": "100% is best.",
@@ -47,13 +50,14 @@ _TIME_NOTE = (
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
     results, mixes = with_short_names(results)
     applies = {
-        "peak_bank_load": len({(r.workload, r.geometry) for r in results})
-        > len({r.workload for r in results}),
         "min_reuse_seconds": any(result.time_wait for result in results),
         "probes_per_alloc": any(result.probes_per_alloc not in (1, None) for result in results),
     }
     for metric in _TOPICS:
         if not applies.get(metric, True) or all(getattr(r, metric) is None for r in results):
+            continue
+        if metric == "failures" and not any(result.failures for result in results):
+            yield Table("No strategy refused a create.", [], [], [], [])
             continue
         if metric in WORST_OF:
             table = _table_of_worst(results, metric)
@@ -164,13 +168,13 @@ def _method(results: list[Result], intervals: bool, baseline: str | None) -> Ite
         yield "A recording or a trace has one run, and so no interval."
     if not any(result.reuses for result in results):
         yield "No strategy reused a QPN."
-    yield from limit_bank_notes(result.strategy for result in results)
+    yield from strategy_notes(result.strategy for result in results)
 
 
 def _fold_zeros(table: Table) -> None:
     zeros = [row for row in table.rows if set(row.cells) <= {"0", "0 ±0"}]
     if len(zeros) > _MAX_ZERO_ROWS:
         table.rows[:] = [row for row in table.rows if row not in zeros]
-        label = f"the other {len(zeros)}" if table.rows else f"all {len(zeros)}"
+        label = f"the other {len(zeros)}"
         blanks = [""] * (len(table.label_headings) - 1)
         table.rows.append(Row([label, *blanks], ["0"] * len(table.columns)))

@@ -13,14 +13,15 @@ from typer import Argument, Option
 
 from bankalloc.formats._read_trace import ReadOptions
 from bankalloc.sim import STRATEGIES, Geometry, _specs
-from bankalloc.sim._strategies import imported
+from bankalloc.sim._strategies import FROM_TRACE, imported
 from bankalloc.sim._strategies._factory import Factory
 from bankalloc.study import _settings
 from bankalloc.study._workloads._files import Files
 from bankalloc.study._workloads._names import Named
 
 STRATEGY_HELP = (
-    f"{', '.join(STRATEGIES)}, optimum, or your class as module:Name; options follow as :key=value"
+    f"{', '.join([*STRATEGIES, *FROM_TRACE])}, or your class as module:Name;"
+    " options follow as :key=value"
 )
 TRACE_HELP = "A CSV trace, a recording, - for standard input, a workload's name, or a mix A+B."
 

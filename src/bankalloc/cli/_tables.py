@@ -37,7 +37,8 @@ class Table(NamedTuple):
 
 def print_tables(tables: Iterable[Table], format: Format) -> None:
     lines = _markdown_lines if format == "markdown" else _text_lines
-    print(*("\n".join(lines(table)) for table in tables), sep="\n\n", flush=True)
+    texts = ("\n".join(lines(table)) if table.rows else table.heading for table in tables)
+    print(*texts, sep="\n\n", flush=True)
 
 
 def row_names(names: Iterable[str]) -> dict[str, str]:

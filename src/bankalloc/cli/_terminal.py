@@ -10,7 +10,6 @@ from typing import Literal
 from rich.cells import cell_len
 
 from bankalloc.formats._output import escape_formula, printable, shortened
-from bankalloc.sim._specs import name_in
 from bankalloc.study._settings import Weight, wait_text
 
 WIDTH = 80
@@ -34,15 +33,6 @@ def pad(text: str, width: int, right: bool = False) -> str:
 
 def wait_note(time_wait: float, *weights: Weight) -> str:
     return f"Time-wait: a destroyed QP's number waits for {wait_text(time_wait, *weights)}."
-
-
-def limit_bank_notes(strategies: Iterable[str]) -> list[str]:
-    """What a reader must know who sees the imbalance of `hns-limit-bank`."""
-    note = (
-        "hns-limit-bank: in this mode the hardware concentrates its resources on half the banks,"
-        " and its makers report it as faster. Its imbalance here does not mean that it is slow."
-    )
-    return [note] if any(name_in(name) == "hns-limit-bank" for name in strategies) else []
 
 
 def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

@@ -18,7 +18,9 @@ _PLACE = ("ifindex", "ifname", "port")
 _Row = dict[str, Any]
 
 
-def listed_fields(outcomes: Iterable[Outcome], device: Device, details: bool) -> Iterator[_Row]:
+def listed_fields(
+    outcomes: Iterable[Outcome], device: Device, details: bool, with_cqns: bool
+) -> Iterator[_Row]:
     """Play all the outcomes now. Then give each live QP's fields, in the tool's order."""
     contexts: dict[str, Context] = {}
     for event, _, created, _ in outcomes:
@@ -28,7 +30,9 @@ def listed_fields(outcomes: Iterable[Outcome], device: Device, details: bool) ->
             del contexts[event.name]
     names = {ctx: name for name, ctx in contexts.items()}
     qps = sorted(device.qps.values(), key=lambda qp: (qp.qpn, qp.port))
-    return (_row(qp, device.name, names) | (_details(qp) if details else {}) for qp in qps)
+    return (
+        _row(qp, device.name, names) | (_details(qp, with_cqns) if details else {}) for qp in qps
+    )
 
 
 def text_listing(rows: Iterable[_Row]) -> Iterator[str]:
@@ -63,8 +67,8 @@ def _row(qp: Qp, device: str, names: dict[Context, str]) -> _Row:
     return row | {"pid": FIRST_PID + qp.ctx.id, "comm": _word(names[qp.ctx], 15)}
 
 
-def _details(qp: Qp) -> _Row:
-    cqs = {"drv_send_cqn": qp.send_cq, "drv_recv_cqn": qp.recv_cq}
+def _details(qp: Qp, with_cqns: bool) -> _Row:
+    cqs = {"drv_send_cqn": qp.send_cq, "drv_recv_cqn": qp.recv_cq} if with_cqns else {}
     return {"drv_bank": qp.bank} | {key: cq.cqn for key, cq in cqs.items() if cq is not None}
 
 

@@ -10,6 +10,7 @@ from bankalloc.sim._strategies._adaptive import Adaptive, Paired
 from bankalloc.sim._strategies._base import Cyclic, SingleIda, Strategy, StrategyClass
 from bankalloc.sim._strategies._factory import as_strategy
 from bankalloc.sim._strategies._hns import Banked, HnsAffinity, HnsContext, HnsLimitBank
+from bankalloc.sim._strategies._round_robin import RoundRobin
 from bankalloc.sim._strategies._scanning import BitmapScan, SharedIda
 from bankalloc.sim._trace import Event
 
@@ -32,6 +33,7 @@ __all__ = [
     "Paired",
     "Qp",
     "QpRequest",
+    "RoundRobin",
     "SharedIda",
     "SingleIda",
     "Strategy",

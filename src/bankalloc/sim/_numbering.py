@@ -16,8 +16,9 @@ from typing import Any, SupportsIndex, cast
 from bankalloc._core.arguments import integer
 from bankalloc._core.layout import Layout
 from bankalloc._errors import InUseError, NoSpaceError
-from bankalloc.sim._geometry import Geometry, cq_layout, qp_layout
+from bankalloc.sim._geometry import MAX_COUNT, Geometry, cq_layout, qp_layout
 from bankalloc.sim._objects import Context, Cq, QpRequest
+from bankalloc.sim._strategies._actual import Actual
 from bankalloc.sim._strategies._base import Strategy
 
 
@@ -99,8 +100,13 @@ class Numbering:
     ) -> None:
         self.strategy, self.name, self.geometry = strategy, name, geometry
         g, source = geometry, f"from strategy {name}"
-        self.qpns = LiveNumbers(f"the QPN {source}", qp_layout(g), g.reserved_qps, g.num_qps)
-        self.cqns = LiveNumbers(f"the CQN {source}", cq_layout(g), g.reserved_cqs, g.num_cqs)
+        self.knows_cqns = not isinstance(strategy, Actual)
+        if isinstance(strategy, Actual):  # Only the geometry's banks apply to a trace's own QPNs.
+            qp_range, cq_range, time_wait = (0, MAX_COUNT), (0, MAX_COUNT), 0
+        else:
+            qp_range, cq_range = (g.reserved_qps, g.num_qps), (g.reserved_cqs, g.num_cqs)
+        self.qpns = LiveNumbers(f"the QPN {source}", qp_layout(g), *qp_range)
+        self.cqns = LiveNumbers(f"the CQN {source}", cq_layout(g), *cq_range)
         self.contexts_opened = 0
         self.time_wait = time_wait
         self.now: float = 0

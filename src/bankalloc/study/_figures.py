@@ -47,6 +47,7 @@ _GAP = 0.16  # Between strips, as a part of the room that each has.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#000000")
 _MARKERS = "osD^vP*X<>"
 _FLOOR: Any = {"color": "#666666", "linestyle": "--", "linewidth": 1}
+_LEVEL: Any = {"linestyle": ":", "linewidth": 1.8, "marker": ""}  # An imbalance at any affinity.
 _NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where they have room.
 
 _MAX_TICKS = 8
@@ -85,10 +86,12 @@ def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
         rows.setdefault(result.workload, {}).setdefault(result.strategy, []).append(result)
     strategies = list(dict.fromkeys(result.strategy for result in results))
     labels, titles, styles = shortened(strategies, 26), shortened(rows, 70), _styles_for(strategies)
+    for name in _without_affinity(results) & styles.keys():
+        styles[name].style.update(_LEVEL)
 
     unlike = differences(map(conditions_of, results))
     row_height = max(0.42 * min(len(strategies), _MAX_STRIPS) + 0.8, 2.5)
-    height = row_height * len(rows) + 0.5 + 0.22 * ceil((len(styles) + 1) / 4)
+    height = row_height * len(rows) + 0.5 + 0.22 * (ceil((len(styles) + 1) / 4) + 2 * len(notes))
     figure = Figure(figsize=(10, height), layout="constrained")
     panels = figure.subplots(len(rows), 2, width_ratios=(5, 3), squeeze=False)
     for (strips, tradeoff), (workload, row) in zip(panels, rows.items(), strict=True):
@@ -257,6 +260,12 @@ class Series(NamedTuple):
     style: dict[str, Any]
 
 
+def _without_affinity(results: list[Result]) -> set[str]:
+    """The strategies whose affinity is unknown, as `actual`'s is, while that of others is known."""
+    known = {result.strategy for result in results if result.affinity is not None}
+    return {result.strategy for result in results} - known if known else set()
+
+
 def _styles_for(strategies: list[str]) -> dict[str, Series]:
     families: dict[str, dict[str, str]] = {}
     for strategy in strategies:
@@ -282,9 +291,13 @@ def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, 
         points = []
         for strategy in filter(row.__contains__, members):
             x = _mean(row[strategy], "affinity") if has_affinity else places[strategy]
-            if x is not None and (y := _mean(row[strategy], "imbalance")) is not None:
+            if (y := _mean(row[strategy], "imbalance")) is None:
+                continue
+            top = max(top, y)
+            if x is None or not style["marker"]:
+                panel.axhline(y, **style | _LEVEL)
+            else:
                 points.append((x, y, members[strategy]))
-                top = max(top, y)
         xs, ys = [x for x, _, _ in points], [y for _, y, _ in points]
         panel.plot(xs, ys, label=printable(family), clip_on=False, in_layout=False, **style)
         noted = -1.0
@@ -299,7 +312,7 @@ def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, 
         panel.axhline(min(floors), label="floor", **_FLOOR)
     top = max([top, *floors])
     panel.set_ylim(1 - 0.05 * (top - 1), top + 0.12 * (top - 1))
-    panel.set_ylabel(f"imbalance by {next(iter(row.values()))[0].weight} (lower is better)")
+    panel.set_ylabel(f"imbalance by {next(iter(row.values()))[0].weight}\n(lower is better)")
     if has_affinity:
         panel.set_xlim(0, 1.04)
         panel.xaxis.set_major_formatter(PercentFormatter(1))

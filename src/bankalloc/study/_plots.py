@@ -16,6 +16,7 @@ from bankalloc.study._summary import (
     conditions_of,
     differences,
     is_sweep,
+    strategy_notes,
     with_short_names,
 )
 
@@ -84,8 +85,10 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
     ):
         raise ValueError("a plot needs the loads over time: call compare with history=True")
 
-    shown: Any = (rows, []) if of_bench else with_short_names(rows)
-    rows, notes = shown
+    notes: list[str] = []
+    if not of_bench:
+        rows[:], notes = with_short_names(rows)
+        notes += strategy_notes(result.strategy for result in rows)
 
     import matplotlib.style
 

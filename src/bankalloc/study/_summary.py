@@ -10,6 +10,8 @@ from statistics import mean, stdev
 from typing import Any, NamedTuple
 
 from bankalloc.sim._geometry import Geometry
+from bankalloc.sim._specs import name_in
+from bankalloc.sim._strategies import ACTUAL
 from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
 from bankalloc.study._workloads._names import is_mix
@@ -19,8 +21,16 @@ GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
 # The metrics that tables and figures show at their worst over the seeds.
 WORST_OF: dict[str, Any] = {
     "peak_bank_load": max,
+    "peak_cq_bank_load": max,
     "min_reuse_distance": min,
     "min_reuse_seconds": min,
+}
+
+_NOTES = {
+    "hns-limit-bank": "in this mode the hardware concentrates its resources on half the banks, and"
+    " its makers report it as faster. Its imbalance here does not mean that it is slow.",
+    ACTUAL: "the trace's own QPNs, to which no wait applies. A trace has no CQNs. The bundled"
+    " recordings have soft-RoCE's cyclic QPNs, and not an hns adapter's.",
 }
 
 
@@ -95,6 +105,12 @@ def axis_settings(unlike: dict[Conditions, dict[str, Any]]) -> list[str]:
 def is_sweep(conditions: Collection[Conditions]) -> bool:
     """Whether some workload ran on several devices or waits."""
     return len(set(conditions)) > len({each.workload for each in conditions})
+
+
+def strategy_notes(strategies: Iterable[str]) -> list[str]:
+    """What a reader must know who sees the figures of these strategies."""
+    names = set(map(name_in, strategies))
+    return [f"{name}: {note}" for name, note in _NOTES.items() if name in names]
 
 
 def with_short_names(results: list[Result]) -> tuple[list[Result], list[str]]:

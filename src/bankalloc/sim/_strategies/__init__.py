@@ -11,9 +11,10 @@ from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._strategies._adaptive import Adaptive, Paired
 from bankalloc.sim._strategies._base import Cyclic, SingleIda, Strategy, StrategyClass
 from bankalloc.sim._strategies._hns import Banked, HnsAffinity, HnsContext, HnsLimitBank
+from bankalloc.sim._strategies._round_robin import RoundRobin
 from bankalloc.sim._strategies._scanning import BitmapScan, SharedIda
 
-OPTIMUM = "optimum"  # It needs the whole trace, so `study` builds it.
+OPTIMUM, ACTUAL = FROM_TRACE = "optimum", "actual"  # They need the trace, so `study` builds them.
 
 STRATEGIES: Mapping[str, StrategyClass] = MappingProxyType(
     {
@@ -27,6 +28,7 @@ STRATEGIES: Mapping[str, StrategyClass] = MappingProxyType(
         "hns-limit-bank": HnsLimitBank,
         "paired": Paired,
         "adaptive": Adaptive,
+        "round-robin": RoundRobin,
     }
 )
 
@@ -67,9 +69,9 @@ def factory_for(strategy: str | StrategyClass) -> StrategyClass:
 
 
 def _built_in(name: str) -> StrategyClass:
-    if name == OPTIMUM:
+    if name in FROM_TRACE:
         raise ValueError(
-            "optimum must know the whole trace beforehand, and a Device learns of one call at"
+            f"{name} must know the whole trace beforehand, and a Device learns of one call at"
             " a time: use it in study.compare, study.explain or the command bankalloc replay"
         )
     if name not in STRATEGIES:

@@ -21,6 +21,8 @@ from bankalloc.sim._strategies._hns import HnsAffinity
 class Paired(HnsAffinity):
     """`paired`: pin a context at its first CQ, spread kernel CQs, and never refuse early."""
 
+    probes = 1
+
     def __init__(self, geometry: Geometry) -> None:
         super().__init__(geometry)
         self._bank_of: dict[Context, int] = {}
@@ -74,6 +76,8 @@ class Adaptive(HnsAffinity):
     With `slack`, a QP gives up affinity rather than raise its bank's load above that many times
     an even share; 1 is as even as `banked`. It never refuses while a number is free.
     """
+
+    probes = 1
 
     def __init__(self, geometry: Geometry, *, slack: float | None = None) -> None:
         super().__init__(geometry)

@@ -19,6 +19,8 @@ class Banked(TwoAllocators[BankAllocator]):
     override `qp_banks` or `cq_banks`. The attributes `qpns` and `cqns` are the `BankAllocator`s.
     """
 
+    probes = 1
+
     def __init__(self, geometry: Geometry, *, reuse: Reuse = "cyclic") -> None:
         self.qpns = qpn_allocator(geometry, reuse)
         self.cqns = cqn_allocator(geometry, "lowest")
