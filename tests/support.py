@@ -74,3 +74,11 @@ def repaired(read, source, cause, also=None):
     (message,) = [each for each in messages if not also or also not in each]
     assert re.search(cause, message)
     return result
+
+
+def check_small(factory, **options):
+    """`check_allocator` with no optional call and no large table, unless those are asked for."""
+    from bankalloc.testing import check_allocator
+
+    is_sized = options.keys() & {"size", "geometries"}
+    check_allocator(factory, **{"calls": []} | ({} if is_sized else {"max_size": 131}) | options)

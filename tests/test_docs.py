@@ -60,7 +60,8 @@ def test_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
+                text = target.read_text("utf-8").lower().replace(" ", "-")
+                assert f"#-{anchor}\n" in text, (page.name, anchor)
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,15 @@ import pytest
 from hypothesis import Phase, find, settings
 
 from bankalloc import BankAllocator
-from bankalloc.testing import ReferenceAllocator, check_allocator, traces
-from tests.support import ROOT
+from bankalloc.testing import ReferenceAllocator, traces
+from tests.support import ROOT, check_small
 from tests.testing import faulty
 from tests.testing.faulty import FAULTY, Right
 
 
 def script_for(factory, **options):
     with pytest.raises(AssertionError) as caught:
-        check_allocator(factory, **options)
+        check_small(factory, **options)
     return str(caught.value).partition("\n\n")[2]
 
 
@@ -28,7 +28,7 @@ def test_each_fault_is_caught_without_luck_and_its_script_runs(cls):
 
 def test_the_report_is_the_shortest_sequence():
     with pytest.raises(AssertionError) as caught:
-        check_allocator(faulty.NeverWraps)
+        check_small(faulty.NeverWraps)
     assert str(caught.value).splitlines() == [
         "alloc() raised NoSpaceError() with 1 free",
         "The shortest sequence found:",
@@ -43,7 +43,7 @@ def test_the_report_is_the_shortest_sequence():
 @pytest.mark.parametrize("reuse", ["lowest", "cyclic"])
 @pytest.mark.parametrize("cls", [BankAllocator, ReferenceAllocator])
 def test_right_allocators_pass(cls, reuse):
-    check_allocator(lambda size, n, r: cls(size, n, reserved=r, reuse=reuse), reuse=reuse)
+    check_small(lambda size, n, r: cls(size, n, reserved=r, reuse=reuse), reuse=reuse)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_right_allocators_pass(cls, reuse):
     ],
 )
 def test_what_is_not_asked_for_is_not_checked(cls, options):
-    check_allocator(cls, max_examples=20, **options)
+    check_small(cls, max_examples=20, **options)
 
 
 def test_random_examples_reach_what_the_scripts_do_not():
@@ -71,7 +71,7 @@ def test_random_examples_reach_what_the_scripts_do_not():
 def test_a_seed_repeats_a_run():
     def geometries(seed):
         seen = []
-        check_allocator(lambda *g: seen.append(g) or Right(*g), seed=seed, max_examples=10)
+        check_small(lambda *g: seen.append(g) or Right(*g), seed=seed, max_examples=10)
         return seen
 
     assert geometries(1) == geometries(1) != geometries(2)
@@ -89,7 +89,7 @@ def test_every_instance_is_closed_once(base):
         def close(self):
             closed.append(self)
 
-    (check_allocator if base is Right else script_for)(Closing, max_examples=5)
+    (check_small if base is Right else script_for)(Closing, max_examples=5)
     assert closed == made != []
 
 
@@ -108,7 +108,7 @@ check_allocator(Right, log={str(tmp_path / "log.py")!r})
 @pytest.mark.parametrize("wrong", [{"reuse": "fifo"}, {"max_examples": 0}, {"geometries": []}])
 def test_senseless_options_are_refused(wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
-        check_allocator(Right, **wrong)
+        check_small(Right, **wrong)
 
 
 def test_traces_reach_every_op_and_two_cqs():

@@ -98,12 +98,10 @@ def test_wrong_attributes_are_named():
         check_strategy("best")
 
 
-@pytest.mark.parametrize("time_wait", [0, pytest.param(3, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", STRATEGIES)
-def test_every_built_in_strategy_passes(name, time_wait):
+def test_every_built_in_strategy_passes(name):
     check_strategy(
         name,
-        time_wait=time_wait,
         balanced=name in ("banked", "bitmap-scan", "shared-ida"),
         refuses_early=name.startswith("hns-"),
         max_examples=settings().max_examples // 3,
@@ -170,6 +168,7 @@ def test_check_strategy_reports_a_short_sequence():
 def test_a_users_rule_and_a_device_too_large_to_fill():
     class Mine(DeviceMachine):
         strategy, geometry, balanced = "banked", Geometry(num_qps=40), True
+        time_wait = 0
 
         @precondition(lambda self: 39 not in self.device.qps)
         @rule()

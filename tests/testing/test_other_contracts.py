@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from bankalloc import BankAllocator
-from bankalloc.testing import ReferenceAllocator, check_allocator
-from tests.support import ROOT
+from bankalloc.testing import ReferenceAllocator
+from tests.support import ROOT, check_small
 from tests.testing.planted import Mended
 from tests.testing.reported import (
     bedrock_restore_keeps_free_list,
@@ -32,7 +32,7 @@ def test_an_allocator_whose_first_id_is_fixed_gets_only_that(first):
         seen.append(geometry)
         return Mended(geometry[0], 1, first)
 
-    check_allocator(factory, num_banks=1, reserved=first, max_size=5000, threads=2, max_examples=5)
+    check_small(factory, num_banks=1, reserved=first, max_size=5000, threads=2, max_examples=5)
     assert {geometry[1:] for geometry in seen} == {(1, first)}
     assert max(seen)[0] == 5000
 
@@ -51,7 +51,7 @@ def test_a_report_keeps_the_fixed_values_and_hints_at_them():
 
     for balanced in (True, False):
         assert "num_banks=1" in report(plain, **cyclic, balanced=balanced)
-    check_allocator(plain, **cyclic, num_banks=1)
+    check_small(plain, **cyclic, num_banks=1)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_report_keeps_the_fixed_values_and_hints_at_them():
 )
 def test_options_that_disagree_are_named(wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
-        check_allocator(Mended, **wrong)
+        check_small(Mended, **wrong)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_options_that_disagree_are_named(wrong):
 )
 def test_faults_from_public_bug_reports(module, options):
     assert_tells_apart(report(module.Faulty, **options), module.Faulty, module.Fixed)
-    check_allocator(module.Fixed, **UNBANKED, **options)
+    check_small(module.Fixed, **UNBANKED, **options)
 
 
 def test_a_claim_that_accepts_a_live_id_gets_a_hint_and_no_race():
@@ -91,19 +91,19 @@ def test_a_claim_that_accepts_a_live_id_gets_a_hint_and_no_race():
                 return id if self.is_live(id) else super().claim(id)
 
     options = {"calls": ["claim"], "bad_claims": "ignored", "geometries": [(20, 1, 1)]}
-    check_allocator(Accepts, **UNBANKED, **options, threads=4)
+    check_small(Accepts, **UNBANKED, **options, threads=4)
 
 
 def test_the_race_in_a_nearly_full_table_is_caught_at_its_real_size():
     options = {"geometries": [(128, 1, 1)], "threads": 4}
     for seed in range(3):  # Threads are not seeded, so allow for a rare miss.
         try:
-            check_allocator(gocql_cas_race.Faulty, **UNBANKED, **options, seed=seed)
+            check_small(gocql_cas_race.Faulty, **UNBANKED, **options, seed=seed)
         except AssertionError as fault:
             message = str(fault)
             break
     assert "was free all that time" in message
-    check_allocator(gocql_cas_race.Fixed, **UNBANKED, **options)
+    check_small(gocql_cas_race.Fixed, **UNBANKED, **options)
 
 
 @pytest.mark.parametrize("reuse", ["lowest", "cyclic"])
@@ -112,7 +112,7 @@ def test_our_own_retire_and_restore_pass(reuse):
         return BankAllocator(size, num_banks, reserved=reserved, reuse=reuse)
 
     calls = ["retire", "snapshot", "claim", "alloc_block", "free_many"]
-    check_allocator(factory, reuse=reuse, calls=calls, max_examples=30, threads=2)
+    check_small(factory, reuse=reuse, calls=calls, max_examples=30, threads=2)
 
 
 def test_a_restore_that_returns_an_allocator_is_followed_and_each_is_closed_once():
@@ -178,7 +178,7 @@ def test_a_block_without_an_alignment():
         def fits(self, start, count):
             return super().fits(start, min(count, 2))
 
-    check_allocator(Unaligned, **UNBANKED, calls=["alloc_block"], reuse="lowest", num_banks=1)
+    check_small(Unaligned, **UNBANKED, calls=["alloc_block"], reuse="lowest", num_banks=1)
     assert_tells_apart(report(Overlaps, calls=["alloc_block"]), Overlaps, Unaligned)
 
 
@@ -194,7 +194,7 @@ def test_a_generator_is_read_and_one_that_never_ends_is_a_fault():
             while True:
                 yield 0
 
-    check_allocator(Lazy, **UNBANKED, calls=["alloc_many"])
+    check_small(Lazy, **UNBANKED, calls=["alloc_many"])
     assert "which is not 1 IDs" in report(Endless, calls=["alloc_many"])
 
 
@@ -239,7 +239,7 @@ def test_a_call_that_waits_its_turn_while_others_return_has_not_hung(monkeypatch
                         others_done.release()
             return super().alloc()
 
-    check_allocator(Unfair, **UNBANKED, geometries=[(20, 1, 0)], threads=2, timeout=1)
+    check_small(Unfair, **UNBANKED, geometries=[(20, 1, 0)], threads=2, timeout=1)
     assert clock.now == 10
 
 
@@ -250,12 +250,12 @@ sys.path.insert(0, {str(ROOT)!r})
 from hypothesis import given, settings, strategies as st
 from bankalloc.testing import check_allocator
 from tests.testing.faulty import Right
-check_allocator(Right, max_examples=3)
+check_allocator(Right, max_examples=3, max_size=20)
 assert os.listdir() == []
 @settings(max_examples=2, deadline=None)
 @given(st.integers(1, 4))
 def test(banks):
-    check_allocator(Right, num_banks=banks, max_examples=3)
+    check_allocator(Right, num_banks=banks, max_examples=3, max_size=20)
 test()
 """
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 0

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from bankalloc import BankAllocator, Ida, NoSpaceError
-from bankalloc.testing import ReferenceAllocator, check_allocator
+from bankalloc.testing import ReferenceAllocator
+from tests.support import check_small
 from tests.testing import planted
 from tests.testing.faulty import Right
 from tests.testing.planted import PLANTED, Mended
@@ -21,7 +22,7 @@ BANKED_CALLS = ["claim", "alloc_block", "alloc_many", "free_many", "among"]
 
 def report(factory, **options):
     with pytest.raises(AssertionError) as caught:
-        check_allocator(factory, **UNBANKED | options)
+        check_small(factory, **UNBANKED | options)
     return str(caught.value)
 
 
@@ -56,8 +57,8 @@ def test_each_planted_fault_is_caught(cls):
 @pytest.mark.slow
 def test_their_mended_twin_passes_everything():
     calls = ["claim", "alloc_block", "alloc_many", "free_many", "alloc_range"]
-    check_allocator(Mended, **UNBANKED, **planted.LARGE, calls=calls, threads=4, timeout=600)
-    check_allocator(Mended, **UNBANKED, calls=calls, reuse="lowest", geometries=[(40, 1, 0)])
+    check_small(Mended, **UNBANKED, **planted.LARGE, calls=calls, threads=4, timeout=600)
+    check_small(Mended, **UNBANKED, calls=calls, reuse="lowest", geometries=[(40, 1, 0)])
 
 
 @pytest.mark.slow
@@ -65,7 +66,7 @@ def test_their_mended_twin_passes_everything():
 def test_faults_from_public_bug_reports(module):
     options = {"max_size": 2**31, "calls": ["alloc_block"] * (module is antrea_block_marks)}
     assert_tells_apart(report(module.Faulty, **options), module.Faulty, module.Fixed)
-    check_allocator(module.Fixed, **UNBANKED, **options)
+    check_small(module.Fixed, **UNBANKED, **options)
 
 
 def test_a_report_finds_the_trigger():
@@ -82,7 +83,7 @@ def test_a_report_folds_its_runs():
     [("cyclic", None), slow("lowest", None), slow("cyclic", (0x9, 0x12, 2**30 + 4))],
 )
 def test_our_own_allocator_passes_everything(reuse, masks):
-    check_allocator(
+    check_small(
         lambda size, n, r: BankAllocator(size, n, reserved=r, reuse=reuse, bank_masks=masks),
         **{"reuse": reuse, "bank_masks": masks, "max_size": 2**31, "calls": BANKED_CALLS},
         **{"threads": 4, "timeout": 600, "max_examples": 30},
@@ -97,7 +98,7 @@ def test_our_own_ida_passes_everything():
             self.free, self.alloc_range = ida.free, ida.alloc_range
             self.alloc = lambda: ida.alloc_range(reserved, size - 1)
 
-    check_allocator(
+    check_small(
         Window,
         **{"reuse": "lowest", "balanced": False, "geometries": [(131, 1, 0), (9, 1, 3)]},
         **{"max_size": 2**31, "calls": ["alloc_range"], "threads": 4, "timeout": 600},
@@ -113,6 +114,7 @@ def test_among_and_high_mask_bits_are_checked():
     text = report(
         lambda size, n, r: BankAllocator(size, reserved=r, bank_masks=[1]),
         bank_masks=[2**20 + 1],
+        max_size=None,
         balanced=True,
     )
     assert "not a least-loaded one" in text
@@ -122,7 +124,7 @@ def test_among_and_high_mask_bits_are_checked():
 def test_no_size_passes_max_size_and_geometries_give_the_bank_counts():
     def shapes(**options):
         seen = set()
-        check_allocator(lambda *g: seen.add(g) or Mended(*g), balanced=False, **options)
+        check_small(lambda *g: seen.add(g) or Mended(*g), balanced=False, **options)
         return seen
 
     assert max(size for size, _, _ in shapes(max_size=20, threads=8)) == 20
@@ -135,8 +137,8 @@ def test_a_huge_geometry_costs_little_memory():
         model = ReferenceAllocator(2**31, 8, 2**30)
         held, _ = tracemalloc.get_traced_memory()
         with pytest.raises(AssertionError, match="not an integer"):  # It stops at the first call.
-            check_allocator(
-                lambda *_: SimpleNamespace(alloc=str), geometries=[(2**31, 8, 0)], max_examples=1
+            check_small(
+                lambda *_: SimpleNamespace(alloc=str), geometries=[(2**31, 8, 0)], fill=False
             )
         _, peak = tracemalloc.get_traced_memory()
     finally:
@@ -175,7 +177,7 @@ def saying(way, fault=False):
 def test_an_allocator_may_refuse_in_its_own_way(way):
     listed = -28 if isinstance(way, np.integer) else way
     ways = {"no_space": [listed], "not_allocated": [listed]}
-    check_allocator(saying(way), max_examples=5, **ways)
+    check_small(saying(way), max_examples=5, **ways)
     assert_tells_apart(report(saying(way, fault=True), **ways), saying(way, True), saying(way))
     assert_tells_apart(report(saying("other"), **ways), saying("other"), saying(way))
 
@@ -196,7 +198,7 @@ def test_an_ignored_bad_free_must_still_change_nothing():
             self.live.discard(id - 1)
 
     for cls in (Quiet, Right):
-        check_allocator(cls, bad_frees="ignored", max_examples=5)
+        check_small(cls, bad_frees="ignored", max_examples=5)
     assert_tells_apart(report(Harmful, bad_frees="ignored"), Harmful, Quiet)
 
 
@@ -269,4 +271,4 @@ def test_a_deadlock_among_threads_is_a_fault(clock):
 )
 def test_senseless_options_are_refused(wrong):
     with pytest.raises((ValueError, TypeError), match=next(iter(wrong))):
-        check_allocator(Right, **wrong)
+        check_small(Right, **wrong)

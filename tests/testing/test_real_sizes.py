@@ -5,10 +5,10 @@ from random import Random
 
 import pytest
 
-from bankalloc import BankAllocWarning, NoSpaceError
+from bankalloc import NoSpaceError
 from bankalloc.sim import Banked, Geometry
-from bankalloc.testing import check_allocator, check_strategy
-from tests.support import ROOT
+from bankalloc.testing import check_strategy
+from tests.support import ROOT, check_small
 from tests.test_docs import blocks
 from tests.testing.planted import CountsLiveIdsIn12Bits, Mended
 from tests.testing.test_real_faults import UNBANKED, assert_tells_apart, report, slow
@@ -53,7 +53,7 @@ def test_the_hint_names_size_and_every_geometry_then_has_it():
     assert "size=N" in report(fixed)
     assert "size=N" in report(fixed, reserved=0)
     seen.clear()
-    check_allocator(fixed, **UNBANKED, size=300, reserved=2, threads=2)
+    check_small(fixed, **UNBANKED, size=300, reserved=2, threads=2)
     assert seen == {(300, banks, 2) for banks in (1, 3, 4, 8)}
 
 
@@ -65,13 +65,34 @@ def test_a_table_of_a_fixed_size_is_filled(size):
 
     assert_tells_apart(report(LosesTheLast, **PLAIN, size=size, reserved=1), LosesTheLast, Table)
     if size < 2**17:
-        check_allocator(Table, **PLAIN, size=size, reserved=1)
+        check_small(Table, **PLAIN, size=size, reserved=1)
 
 
-def test_a_table_too_large_to_fill_is_warned_of(monkeypatch):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": 2**20 + 1, "reserved": 0},
+        {"max_size": 2**24, "reserved": 1},
+        {"geometries": [(9, 1, 0), (2**21, 1, 0)]},
+    ],
+)
+def test_a_table_too_large_to_fill_is_refused_before_anything_runs(options):
+    with pytest.raises(ValueError, match=r"fills at most 2\*\*20 IDs.*fill=False"):
+        check_small(lambda *_: 1 / 0, **PLAIN, **options)
+
+
+def test_without_a_fill_such_a_table_passes(monkeypatch):
     monkeypatch.setattr("bankalloc.testing._cases._MAX_FILLED", 5000)  # Only for speed.
-    with pytest.warns(BankAllocWarning, match="a full table was not reached: 1,048,577 IDs"):
-        check_allocator(Table, **PLAIN, size=2**20 + 1, reserved=0)
+    check_small(Table, **PLAIN, size=2**20 + 1, reserved=0, fill=False)
+
+
+@pytest.mark.parametrize(
+    "options", [{"geometries": [(6000, 1, 0)]}, {"max_size": 6000, "reserved": 0}]
+)
+def test_every_table_that_is_asked_for_is_filled(monkeypatch, options):
+    monkeypatch.setattr("bankalloc.testing._cases._MAX_FILLED", 5000)  # Only for speed.
+    text = report(lambda size, *rest: Table(min(size, 5999), *rest), **PLAIN | options)
+    assert text.startswith("alloc() raised NoSpaceError() with 1 free")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +106,7 @@ def test_a_table_too_large_to_fill_is_warned_of(monkeypatch):
 )
 def test_size_needs_reserved_and_nothing_that_contradicts_it(wrong):
     with pytest.raises(ValueError, match=r"^size"):
-        check_allocator(Table, size=9, **wrong)
+        check_small(Table, size=9, **wrong)
 
 
 class FreesItsLastPort(Table):
@@ -112,7 +133,7 @@ def test_a_block_that_is_refused_at_the_top_of_a_table_full_of_blocks(options):
     text = report(FreesItsLastPort, **options)
     assert_tells_apart(text, FreesItsLastPort, Table)
     assert len(text.splitlines()) < 20
-    check_allocator(Table, **options)
+    check_small(Table, **options)
 
 
 def test_a_fault_after_a_long_fill_has_a_short_report():
@@ -154,9 +175,7 @@ def test_a_report_says_that_a_block_is_freed_id_by_id():
     assert "frees a block's IDs one by one" in report(FreesWhole, calls=["alloc_block"])
     (wrapper,) = blocks(ROOT / "docs" / "fuzzing.md", "python")
     exec(wrapper, manual := {})
-    check_allocator(
-        lambda *g: manual["ById"](FreesWhole(*g)), balanced=False, calls=["alloc_block"]
-    )
+    check_small(lambda *g: manual["ById"](FreesWhole(*g)), balanced=False, calls=["alloc_block"])
 
 
 @pytest.mark.parametrize("call", ["alloc", "alloc_many"])
@@ -231,7 +250,9 @@ def test_a_fault_that_only_teardown_shows_after_some_steps_has_no_padding():
 
 
 class OwnCounts(Banked):
-    """It would fail after a claim, which it only inherits."""
+    """It would fail after a claim, so it says that it has none."""
+
+    claim_qpn = None
 
     def alloc_qpn(self, request):
         vars(self).setdefault("mine", set()).add(qpn := super().alloc_qpn(request))

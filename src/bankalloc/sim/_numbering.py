@@ -141,7 +141,7 @@ class Numbering:
     def check_claim(self, qpn: SupportsIndex) -> int:
         """A QPN that the caller has chosen, as a plain int, if `claim_qpn` can take it."""
         number = integer("qpn", qpn, 0, self.geometry.num_qps - 1)
-        if not hasattr(self.strategy, "claim_qpn"):
+        if getattr(self.strategy, "claim_qpn", None) is None:
             raise TypeError(
                 f"strategy {self.name} cannot take a chosen QPN: it has no claim_qpn(qpn, request)"
             )

@@ -42,6 +42,12 @@ class Refusal:
             raise self.errors[-1](f"the allocator refused with {result}")
         return result
 
+    def hint(self, way: Any) -> str:
+        """The keyword that would make this exception class or returned value a refusal."""
+        keyword = next(name for name, error in _OURS.items() if error is self.errors[-1])
+        text = way.__name__ if is_error(way) else repr(plain(way))
+        return f". If that is how it refuses, pass {keyword}=[{text}]"
+
     def __str__(self) -> str:
         raised = [f"raise {error.__name__}" for error in self.errors]
         return " or ".join([*(f"return {value!r}" for value in self.values), *raised])

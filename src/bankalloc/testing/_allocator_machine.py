@@ -18,7 +18,7 @@ from bankalloc.testing._calls import Caller, FaultError, subject_for
 from bankalloc.testing._cases import ALLOC, FREE_NEWEST
 from bankalloc.testing._trial import Trial
 
-_OPTIONS = ("balanced", "bad_frees", "no_space", "not_allocated", "num_banks", "reserved")
+_OPTIONS = ("balanced", "bad_frees", "no_space", "not_allocated", "num_banks", "reserved", "fill")
 _MAX_RESERVED = 12
 _MAX_FINAL_FILL = 4096
 
@@ -31,7 +31,7 @@ class AllocatorMachine(RuleBasedStateMachine):
     """A state machine that checks an allocator. Subclass it, set `factory`, and add rules.
 
     `options` may have `check_allocator`'s `balanced`, `bad_frees`, `no_space`, `not_allocated`,
-    `num_banks` and `reserved`.
+    `num_banks`, `reserved` and `fill`.
 
     A rule can use and change `self.allocator`, the set `self.live`, and `self.size`, below which
     new IDs must be. The checks follow them. It can read `self.num_banks` and `self.reserved`.
@@ -138,5 +138,6 @@ class AllocatorMachine(RuleBasedStateMachine):
         except FaultError as fault:
             state = f"size {self.size}, {self.num_banks} banks, {self.reserved} reserved"
             raise AssertionError(f"{fault.problem} ({state})") from fault.__cause__
+        self.size = self.size if trial.model.size == dims[0] else trial.model.size  # It has grown.
         self.live.clear()
         self.live.update(trial.model, self.__outside)

@@ -7,9 +7,10 @@ of its own but reads the device, so a user's rule may create, destroy or copy as
 
 import sys
 from collections.abc import Callable, Iterable, Sequence, Sized
+from dataclasses import replace
 from functools import partial
 from inspect import signature
-from itertools import groupby, product, takewhile
+from itertools import groupby, product
 from math import inf
 from operator import add, attrgetter
 from random import Random
@@ -17,7 +18,13 @@ from typing import Any, ClassVar, cast
 
 import hypothesis
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from bankalloc._core.arguments import integer
 from bankalloc._errors import InUseError, NoSpaceError
@@ -29,6 +36,8 @@ from bankalloc.sim._strategies._base import StrategyClass
 
 _DEFAULT_GEOMETRY = Geometry(num_qps=45, num_cqs=14, reserved_qps=3, reserved_cqs=1)
 _MAX_FILLED = 2048  # The search for leaks creates at most this many queues of each kind.
+_SMALL_ROOM = 1024  # Free numbers of the device that stands in for a larger one.
+_WAIT = 2
 _CLAIM_REFUSALS = (InUseError, NoSpaceError, ValueError, NotImplementedError)
 
 _PICKS = st.integers(0, 20)
@@ -64,16 +73,27 @@ class DeviceMachine(RuleBasedStateMachine):
 
     strategy: ClassVar[Any] = None
     geometry: ClassVar[Geometry | None] = None
-    time_wait: ClassVar[float] = 0
+    time_wait: ClassVar[float | None] = None
     balanced: ClassVar[bool] = False
     refuses_early: ClassVar[bool] = True
     _partial_fill = 128  # How many queues of a kind fill a table that is larger than _MAX_FILLED.
 
     def __init__(self) -> None:
         super().__init__()
-        self.device = self.__new_device()
+        given = _DEFAULT_GEOMETRY if self.geometry is None else self.geometry
+        self.device = self.__first = self.__new_device(given, self.time_wait or 0)
+        self.__geometries = list(dict.fromkeys([given, _small(given)]))
         self.__outer_error = sys.exception()
-        self.__ways = ["with"] if counts_reserved(self.device.geometry) else ["with", "without"]
+        self.__ways = ["with"] if counts_reserved(given) else ["with", "without"]
+        self.__has_claimed = False
+
+    @initialize(wait=st.booleans(), small=st.sampled_from([False] * 7 + [True]))
+    def choose_device(self, wait: bool, small: bool) -> None:
+        """Choose whether this example has a wait and, in place of a large device, a small one."""
+        device = self.device
+        if device is self.__first and not (device.contexts or device.cqs or device.qps):
+            time_wait = _WAIT if wait and self.time_wait is None else device.time_wait
+            self.device = self.__new_device(self.__geometries[-1 if small else 0], time_wait)
 
     @rule(failing=_FAILING)
     def open_context(self, failing: str | None) -> None:
@@ -108,7 +128,7 @@ class DeviceMachine(RuleBasedStateMachine):
     def claim_qpn(self, pick: int, failing: str | None) -> None:
         """Create a QP with a chosen number, near either end of the table. It may be refused."""
         device, g = self.device, self.device.geometry
-        if _may_claim(device.strategy):
+        if _has(device, "claim_qpn"):
             qpn = g.reserved_qps + pick % max(g.num_qps - g.reserved_qps, 1)
             self.__call(failing, device.create_qp, qpn=qpn)
 
@@ -143,33 +163,95 @@ class DeviceMachine(RuleBasedStateMachine):
         self.__empty()
         freed = set(cast(_FailingHooks, self.device.hooks).qpns)
         used = self.__fill()
-        freed -= self.device.qps.keys()
         self.__empty()
+        g, wait = self.device.geometry, self.device.time_wait
+        # A strategy for a large device may keep the latest numbers back, until the next fill.
+        later = self.__fill() if g != self.__geometries[0] else None
         # In a table that is too large to fill, only a claim shows that a freed QPN is still held.
-        g = self.device.geometry
-        suspects = freed if g.num_qps - g.reserved_qps > _MAX_FILLED else ()
+        suspects = freed - used["QP"] if g.num_qps - g.reserved_qps > _MAX_FILLED else ()
         held = [qpn for qpn in sorted(suspects) if not self.__claim_and_destroy(qpn)]
-        self.device = self.__new_device()
+
+        self.device = self.__new_device(g, wait)
         leaked = "a {}N has leaked: after everything was destroyed, the device {}"
+        rooms = {"CQ": g.num_cqs - g.reserved_cqs, "QP": g.num_qps - g.reserved_qps}
         for kind, new in self.__fill().items():
-            if used[kind] < new:
-                took = f"took {used[kind]} {kind}s, but a new one takes {new}"
-                raise AssertionError(leaked.format(kind, took))
-        self.device = self.__new_device()
+            if rooms[kind] and not new:
+                raise self.__fault(f"a new device refused every {kind}")
+            if len(used[kind]) < len(new) and (not later or new - used[kind] - later[kind]):
+                took = f"took {len(used[kind])} {kind}s, but a new one takes {len(new)}"
+                raise self.__fault(leaked.format(kind, took))
+        self.device = self.__new_device(g, wait)
         for qpn in filter(self.__claim_and_destroy, held):
             refused = f"refused create_qp(qpn={qpn}), but a new one accepts that"
-            raise AssertionError(leaked.format("QP", refused))
+            raise self.__fault(leaked.format("QP", refused))
+        self.__check_claim(g, wait)
+        if wait and (self.balanced or _has(self.device, "retire_qpn")):
+            self.__check_retire(g, wait)
+
+    def __check_claim(self, geometry: Geometry, wait: float) -> None:
+        """A new device must accept a claim of the QPN that it would have given."""
+        self.device = self.__new_device(geometry, wait)
+        qp = self.__call(None, self.device.create_qp)
+        self.device = self.__new_device(geometry, wait)
+        if (
+            isinstance(qp, Qp)
+            and _has(self.device, "claim_qpn")
+            and not self.__claim_and_destroy(qp.qpn)
+        ):
+            raise self.__fault(f"a new device refused create_qp(qpn={qp.qpn})")
+
+    def __check_retire(self, geometry: Geometry, wait: float) -> None:
+        """If a strategy refills the emptiest bank with no wait, it must do so with one."""
+        banks = range(min(geometry.qp_banks, 8))
+        has_room = geometry.num_qps - geometry.reserved_qps >= 5 * geometry.qp_banks
+        if (
+            len(banks) >= 4
+            and has_room
+            and all(self.__refills(geometry, 0, bank) for bank in banks)
+        ):
+            for bank in banks:
+                if not self.__refills(geometry, wait, bank):
+                    raise self.__fault(
+                        f"after retire_qpn, the waiting QPNs of bank {bank} still count as load"
+                    )
+
+    def __refills(self, geometry: Geometry, wait: float, bank: int) -> bool:
+        """Whether the next QP goes to a bank that was emptied."""
+        device = self.device = self.__new_device(geometry, wait)
+        self.__create_qps((), 4 * geometry.qp_banks, None)
+        others = [qp for qp in device.qps.values() if qp.bank != bank]
+        emptied = [qp for qp in device.qps.values() if qp.bank == bank]
+        # The other two mislead a strategy that reuses the lowest, the oldest or the newest number.
+        for qp in [*others[:1], *emptied, *others[-1:]] if len(others) > 1 else ():
+            self.__call(None, device.destroy_qp, qp)
+        return self.__create_qps((), 1, None) and list(device.qps.values())[-1].bank == bank
 
     def __claim_and_destroy(self, qpn: int) -> bool:
-        qp = _may_claim(self.device.strategy) and self.__call(None, self.device.create_qp, qpn=qpn)
+        qp = _has(self.device, "claim_qpn") and self.__call(None, self.device.create_qp, qpn=qpn)
         self.__empty()
         return isinstance(qp, Qp)
 
-    def __new_device(self) -> Device:
+    def __new_device(self, geometry: Geometry, wait: float) -> Device:
         # Through the class, so that a plain function does not become a method.
         strategy = vars(self).get("strategy", type(self).strategy)
-        geometry = _DEFAULT_GEOMETRY if self.geometry is None else self.geometry
-        return Device(strategy, geometry, hooks=_FailingHooks(), time_wait=self.time_wait)
+        return Device(strategy, geometry, hooks=_FailingHooks(), time_wait=wait)
+
+    def __fault(self, problem: str) -> AssertionError:
+        """The problem, and how to leave out what the kit chose to check in this example."""
+        device, lines = self.device, [problem]
+        if device.geometry != self.__geometries[0]:
+            lines.append(f"That is on a device small enough to fill: {device.geometry}")
+        if self.__has_claimed:
+            lines.append(
+                "If the strategy cannot take a chosen QPN, set claim_qpn = None in its class"
+            )
+        if device.time_wait and _has(device, "retire_qpn"):
+            lines.append("If it cannot retire a QPN, set retire_qpn = None in its class")
+        if device.time_wait and self.time_wait is None:
+            lines.append(
+                "This example has a time-wait. If it is never used with one, pass time_wait=0"
+            )
+        return AssertionError("\n".join(lines))
 
     def __empty(self) -> None:
         device = self.device
@@ -182,8 +264,8 @@ class DeviceMachine(RuleBasedStateMachine):
                 self.__call(None, destroy, each)
         self.__call(None, device.advance, device.now + device.time_wait)
 
-    def __fill(self) -> dict[str, int]:
-        """Fill the device, and return how many CQs and QPs it took.
+    def __fill(self) -> dict[str, set[int]]:
+        """Fill the device, and return the CQNs and QPNs that it then has.
 
         A strategy may tie a context or a type of QP to some banks, so this uses several of each.
         """
@@ -194,7 +276,7 @@ class DeviceMachine(RuleBasedStateMachine):
         kinds = product(("UD", "RC"), [*device.cqs.values(), None])
         creates = [partial(self.__create_qps, (cq and cq.ctx, t, cq, cq, 1)) for t, cq in kinds]
         self.__repeat(creates, device.qps, g.num_qps - g.reserved_qps)
-        return {"CQ": len(device.cqs), "QP": len(device.qps)}
+        return {"CQ": set(device.cqs), "QP": set(device.qps)}
 
     def __repeat(self, creates: list[Any], live: Sized, room: int) -> None:
         """Create until each kind is refused. In too large a table, take turns up to a limit."""
@@ -236,14 +318,14 @@ class DeviceMachine(RuleBasedStateMachine):
             if loads[way][qp.bank] != min(loads[way][bank] for bank in banks):
                 self.__ways.remove(way)
         if not self.__ways:
-            raise AssertionError(
+            raise self.__fault(
                 f"QP {qp.qpn} went to bank {qp.bank}, which is not a least-loaded one"
                 f" with room: {way} the reserved numbers, the loads were {list(loads[way])}"
             )
 
     def __check_refusal(self, kind: str, free: int) -> None:
         if free and not self.refuses_early:
-            raise AssertionError(f"a {kind} was refused, but {free} {kind}Ns are free")
+            raise self.__fault(f"a {kind} was refused, but {free} {kind}Ns are free")
 
     def __call(
         self, failing: str | None, call: Callable[..., Any], *given: Any, **named: Any
@@ -251,6 +333,7 @@ class DeviceMachine(RuleBasedStateMachine):
         """The call's result; None if a hook failed; or, for a create, the error that refused it."""
         hooks: Any = self.device.hooks
         hooks.failing, name = failing, call.__name__
+        self.__has_claimed |= "qpn" in named
         try:
             return call(*given, **named)
         except _HookError:
@@ -260,17 +343,25 @@ class DeviceMachine(RuleBasedStateMachine):
                 return error
             arguments = signature(call).bind(*given, **named).arguments
             listed = ", ".join(f"{key}={each!r}" for key, each in arguments.items())
-            raise AssertionError(f"{name} raised {error!r}, in {name}({listed})") from error
+            raise self.__fault(f"{name} raised {error!r}, in {name}({listed})") from error
         finally:
             hooks.failing = None
 
 
-def _may_claim(strategy: object) -> bool:
-    """Not if a user's class has its own `alloc_qpn`, and only inherits `claim_qpn`."""
-    for cls in takewhile(lambda cls: "claim_qpn" not in vars(cls), type(strategy).__mro__):
-        if "alloc_qpn" in vars(cls) and not cls.__module__.startswith("bankalloc."):
-            return False
-    return callable(getattr(strategy, "claim_qpn", None))
+def _has(device: Device, method: str) -> bool:
+    return getattr(device.strategy, method, None) is not None
+
+
+def _small(geometry: Geometry) -> Geometry:
+    """The same device, with each table that is too large to fill cut down."""
+
+    def cut(size: int, reserved: int) -> int:
+        return reserved + _SMALL_ROOM if size - reserved > _MAX_FILLED else size
+
+    g = geometry
+    return replace(
+        g, num_qps=cut(g.num_qps, g.reserved_qps), num_cqs=cut(g.num_cqs, g.reserved_cqs)
+    )
 
 
 def _chosen(items: Iterable[Any], pick: int) -> Any:
@@ -282,7 +373,7 @@ def check_strategy(
     strategy: str | StrategyClass,
     *,
     geometry: Geometry | None = None,
-    time_wait: float = 0,
+    time_wait: float | None = None,
     balanced: bool = False,
     refuses_early: bool = True,
     seed: int = 0,
@@ -290,12 +381,13 @@ def check_strategy(
 ) -> None:
     """Fuzz a strategy on a device whose hooks sometimes fail.
 
-    Its numbers must be valid, it must not raise, and it must not leak any.
+    Its numbers must be valid, it must not raise, and it must not leak any. Its `claim_qpn` and
+    `retire_qpn` are checked too, also if it inherits them, unless it sets them to None.
 
     Args:
-        geometry: by default, 45 QPNs and 14 CQNs. With more than 2,048, a leak shows only in a
-            smaller pool of the strategy's own, or through `claim_qpn`.
-        time_wait: the device's time-wait.
+        geometry: by default, 45 QPNs and 14 CQNs. With more than 2,048, some examples run on a
+            device with the same banks that is small enough to fill.
+        time_wait: the device's time-wait. By default, some examples have one and some have none.
         balanced: check that each QP goes to a least-loaded bank that has room.
         refuses_early: whether a create may be refused while a number is free.
         seed: chooses the examples.
@@ -311,8 +403,7 @@ def check_strategy(
     options = {"strategy": strategy, "geometry": geometry, "time_wait": time_wait}
     options |= {"balanced": balanced, "refuses_early": refuses_early}
     machine = type("DeviceMachine", (DeviceMachine,), options)
-    first = machine()  # A bad argument is the caller's error, and not a fault to search for.
-    first._partial_fill = _MAX_FILLED
+    machine()  # A bad argument is the caller's error, and not a fault to search for.
     settings = hypothesis.settings(
         max_examples=integer("max_examples", max_examples, 1),
         stateful_step_count=30,
@@ -323,7 +414,13 @@ def check_strategy(
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     try:
-        first.teardown()  # Hypothesis would put needless steps before a fault that this shows.
+        # Hypothesis would put needless steps before a fault that a new device shows.
+        is_large = geometry is not None and _small(geometry) != geometry
+        for small, wait in product({False, is_large}, {False, time_wait is None}):
+            new = machine()
+            new._partial_fill = _MAX_FILLED
+            new.choose_device(wait, small)
+            new.teardown()
         run_state_machine_as_test(hypothesis.seed(seed)(machine), settings=settings)
     except AssertionError as fault:
         notes = getattr(fault, "__notes__", ["Filling and emptying a new device shows this."])

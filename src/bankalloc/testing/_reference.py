@@ -192,6 +192,13 @@ class CheckerModel(ReferenceAllocator):
             return f"but {self.reuse} reuse gives {self._next_in(bank)}{hint}"
         return None
 
+    def grow(self, size: int) -> None:
+        for bank in range(self.num_banks):
+            self._room[bank] += self._layout.slots_below(size, bank) - self._layout.slots_below(
+                self.size, bank
+            )
+        self.size = size
+
     def add_load(self, id: int, change: int) -> None:
         """Count an ID that is live but lies outside the table, as after it has shrunk."""
         self._loads[self._layout.bank_of(id)] += change

@@ -135,7 +135,8 @@ class _Race:
             self._refusals.append((start, next(self._clock)))
             return []
         (id,) = self._hold([result])
-        self._latest_period[id].end = start
+        if id in self._latest_period:  # Otherwise the table has grown.
+            self._latest_period[id].end = start
         return [id]
 
     def _take(self, caller: Caller, random: Random) -> Any:
@@ -168,7 +169,7 @@ class _Race:
         except TypeError:
             raise FaultError(f"a thread got {results!r} as its IDs, and not integers") from None
         for id in ids:
-            if not self._reserved <= id < self._size:
+            if id < self._reserved or (id >= self._size and self._subject.fill):
                 raise FaultError(f"a thread got {id}, which is reserved or out of range")
             mark = object()
             if self._holders.setdefault(id, mark) is not mark:

@@ -13,7 +13,7 @@ from bankalloc.sim._objects import Context, QpRequest
 class Strategy(Protocol):
     """Chooses a device's numbers. It is built from a `Geometry`, and its options as keywords.
 
-    It may also have any of these:
+    It may also have any of these. A subclass sets either method to None to say that it has none.
 
     * `retire_qpn(qpn)`, which is called when a QP is destroyed under time-wait. `free_qpn`
       follows when the number is due. A strategy that chooses by load stops counting it here.

@@ -1,0 +1,102 @@
+"""Make a failing case as short as a bounded search can.
+
+The shrinking is our own, because most faults show first in a scripted case, and Hypothesis can
+shrink only what it drew.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from time import monotonic
+
+from bankalloc.testing._calls import Subject
+from bankalloc.testing._cases import Case, Dimensions
+from bankalloc.testing._trial import Fault, OutOfTimeError, try_case
+
+_SHRINK_BUDGET = 200_000  # In IDs. A count and not a time, so that a report can be repeated.
+_MAX_SECONDS = 20  # Only a slow allocator needs this long for the budget.
+_LONG_CASE = 5000  # Actions.
+_SHORT_SCRIPT = 45  # Lines. A script of up to 40 calls is not folded.
+
+Allowed = Callable[[Dimensions, Dimensions], bool]
+
+
+def shortest(subject: Subject, faults: list[Fault], allowed: Allowed) -> Fault:
+    """The shortest of the faults, after each has been made as small as the budget allows.
+
+    `allowed(old, new)` says whether a case may move from one geometry to another.
+    """
+    fault = _shortest(subject, faults, allowed, only_duplicates=False)
+    duplicates = [each for each in faults if each.is_duplicate]
+    if duplicates and ". If " in fault.problem:  # That hint would lead away from a duplicate ID.
+        return _shortest(subject, duplicates, allowed, only_duplicates=True)
+    return fault
+
+
+def _shortest(
+    subject: Subject, faults: list[Fault], allowed: Allowed, only_duplicates: bool
+) -> Fault:
+    budget, deadline, shrunk = _SHRINK_BUDGET, monotonic() + _MAX_SECONDS, sorted(faults, key=_size)
+    with suppress(OutOfTimeError):
+        for place, fault in enumerate(shrunk):
+            improved = True
+            while improved and budget > 0:
+                improved = False
+                for case in _smaller(fault.case, allowed):
+                    budget -= sum([action.length for action in case.actions]) + 5
+                    found = try_case(subject, case, deadline)
+                    if (
+                        found
+                        and _size(found) < _size(fault)
+                        and (found.is_duplicate or not only_duplicates)
+                    ):
+                        fault = shrunk[place] = found
+                        improved = True
+                    if improved or budget <= 0:
+                        break
+    # Fewer calls can make a longer script, if they no longer fold into loops.
+    brief = [fault for fault in faults + shrunk if len(fault.case.actions) <= _LONG_CASE]
+    ranked = sorted(brief, key=_size) or [min(shrunk, key=_size)]
+    return min(ranked, key=lambda fault: max(fault.script().count("\n"), _SHORT_SCRIPT))
+
+
+def _size(fault: Fault) -> tuple[int, Dimensions, int]:
+    dims, actions = fault.case
+    return len(actions), dims, sum(abs(action.pick) + action.length for action in actions)
+
+
+def _smaller(case: Case, allowed: Allowed) -> Iterator[Case]:
+    dims, actions = case
+    calls = {action.call for action in actions} - {"alloc"}
+    if len(actions) > _LONG_CASE:
+        # Without its frees it would fill a large table, which can take minutes.
+        calls -= {"free", "free_newest"}
+    for call in sorted(calls):
+        yield Case(dims, [action for action in actions if action.call != call])
+    for bit in range(3, (len(actions) - 1).bit_length()):  # A counter or a level may overflow here.
+        yield Case(dims, actions[: 2**bit] + actions[-1:])
+    size, banks, reserved = dims
+    others = [(size // 2, banks, reserved), (reserved + (size - reserved) // 2, banks, reserved)]
+    others += [(size - 1, banks, reserved), (size, banks - 1, reserved)]
+    drops = (2**bit for bit in reversed(range(reserved.bit_length())))
+    others += [(size - drop, banks, reserved - drop) for drop in drops]  # The same window, lower.
+    for other in dict.fromkeys(others):
+        possible = min(other[:2]) >= 1 and 0 <= other[2] <= other[0]
+        if possible and other != dims and allowed(dims, other):
+            yield Case(other, actions)
+    for length in (4096, 1024, 256, 64, 16, 8, 4, 2, 1):
+        step = max(length // 2, 1)
+        for start in range(len(actions) - 1 - length, -1, -step):  # From the end, but for the last.
+            end = start + length
+            if (
+                actions[start : start + step] != actions[end : end + step]
+                or end == len(actions) - 1
+            ):
+                yield Case(dims, actions[:start] + actions[end:])  # It differs from the cut before.
+    for place, action in enumerate(actions):
+        least = int(action.call == "alloc_block")  # Its pick is an alignment.
+        simpler = [action._replace(pick=pick) for pick in range(least, min(abs(action.pick), 4))]
+        for each in [
+            *simpler,
+            *(action._replace(length=n) for n in range(1, min(action.length, 3))),
+        ]:
+            yield Case(dims, [*actions[:place], each, *actions[place + 1 :]])
