@@ -33,7 +33,7 @@ SANITIZED := PYTHONPATH=build/sanitized PYTHONMALLOC=malloc ASAN_OPTIONS=detect_
 	LD_PRELOAD=$$(gcc -print-file-name=libasan.so)
 test-sanitized: .venv/.dev
 	rm -rf build/sanitized
-	BANKALLOC_COMPILE=1 CC=gcc CFLAGS="$(SANITIZE) -Wall -Werror -fno-wrapv -O1 -g" LDFLAGS="$(SANITIZE)" \
+	BANKALLOC_COMPILE=1 CC=gcc CFLAGS="$(SANITIZE) -Wall -Werror -fno-wrapv -O1 -g -UNDEBUG -DBANKALLOC_TESTING" LDFLAGS="$(SANITIZE)" \
 		$(PIP) install --no-deps --target build/sanitized .
 	$(SANITIZED) $(BIN)/python -c "import bankalloc as b; assert 'sanitized' in b.__file__"
 	$(SANITIZED) $(BIN)/python -m pytest --capture=sys tests/core $(ARGS)

@@ -152,9 +152,9 @@ class BankAllocator(snapshots.AllocatorBase):
         """Take the lowest `count` consecutive free IDs that start at a multiple of `align`.
 
         It does not affect the cyclic order. The first call builds an index of the live IDs, which
-        every later call of any kind keeps up to date. A search costs O(log live) for each gap that
-        it passes. It starts at the last block of this count and alignment, or at the lowest ID
-        freed since.
+        every later call of any kind keeps up to date. The first search with an alignment costs
+        O(log live) for each gap that it passes. Later ones pass those gaps again only near an ID
+        that was freed or taken since.
 
         Examples:
             >>> BankAllocator.for_qpn().alloc_block(4, align=16)

@@ -32,6 +32,7 @@ static void counted_free(void *pointer)
 #ifdef NO_BUILTINS
 #undef __GNUC__
 #endif
+#define BANKALLOC_TESTING
 #define BANKALLOC_MALLOC(size) counted_malloc(size)
 #define BANKALLOC_FREE(pointer) counted_free(pointer)
 #include "bankalloc.c"
@@ -109,6 +110,8 @@ static int64_t call(const char *name, const uint32_t *n, uint32_t count)
 	CALL("claim", bankalloc_claim(a, n[0]));
 	CALL("retire", bankalloc_retire(a, n[0]));
 	CALL("free", bankalloc_free(a, n[0]));
+	CALL("cursor", bankalloc_cursor(a, n[0]));
+	CALL("set_cursor", bankalloc_set_cursor(a, n[0], n[1]));
 	CALL("is_live", bankalloc_is_live(a, n[0]));
 	CALL("bank_of", bankalloc_bank_of(a, n[0]));
 	CALL("load", bankalloc_load(a, n[0]));

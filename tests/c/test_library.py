@@ -10,6 +10,7 @@ from random import Random
 import pytest
 
 import bankalloc
+from tests.core.test_blocks import calls_among_holes
 from tests.support import DATA, GEOMETRIES, VECTORS, python_engine, rows_of
 
 pytestmark = pytest.mark.c
@@ -56,7 +57,7 @@ def test_a_copy_compiles_with_no_warning_and_exports_only_the_header(compiler, t
     table = subprocess.check_output(["nm", "--defined-only", tmp_path / "bankalloc.o"], text=True)
     symbols = [line.split()[1:] for line in table.splitlines()]
     exported = [name for kind, name in symbols if kind.isupper()]
-    assert len(exported) == 15
+    assert len(exported) == 17
     assert all(f"{name}(" in (LIBRARY / "bankalloc.h").read_text() for name in exported)
     assert not [name for kind, name in symbols if kind in "bd"]  # No global state.
 
@@ -203,4 +204,63 @@ def test_every_result_of_the_hns_driver(check, strategy):
             script.append((("create", size, banks, reserved, cyclic), 0))
             script += driver_calls(rows_of(path), strategy, kind)
     assert len(script) > 10_000
+    check(script)
+
+
+def restored(seed):
+    """Calls that restore a checkpoint in a new allocator, and then go on as the old one does."""
+    random = Random(seed)
+    size, reserved, cyclic = random.randint(40, 3000), random.randint(0, 11), int(seed % 4 > 0)
+    masks = [(9, 18), (8,), None][seed % 3]
+    options = {"reserved": reserved, "reuse": ["lowest", "cyclic"][cyclic]}
+    a = python_engine().BankAllocator(size, **options, **{"bank_masks": masks} if masks else {})
+    create = (
+        ("masked", size, reserved, cyclic, *masks)
+        if masks
+        else ("create", size, 8, reserved, cyclic)
+    )
+
+    def churn():
+        for _ in range(300):
+            live = list(a)
+            ends = [(name, random.choice(live)) for name in ("free", "free", "retire") if live]
+            call = random.choice([("alloc",)] * 4 + ends)
+            yield call, specified(a, *call)
+
+    yield from [(create, 0), *churn()]
+    saved = a.snapshot()
+    cursors = list(enumerate(saved["cursors"] or [0] * a.num_banks))
+    yield from [(("cursor", bank), cursor) for bank, cursor in cursors]
+    steps = [[(("set_cursor", *each), 0)] for each in cursors]
+    steps += [[(("claim", id), id)] for id in saved["live"]]
+    steps += [[(("claim", id), id), (("retire", id), 0)] for id in saved.get("retired", ())]
+    random.shuffle(steps)
+    yield from [(create, 0), *(pair for step in steps for pair in step), *churn()]
+
+
+def test_a_restored_allocator_goes_on_with_the_same_ids(check):
+    check([pair for seed in range(12) for pair in restored(seed)])
+
+
+def test_a_cursor_must_be_one_that_a_snapshot_could_have(check):
+    script = [
+        (("create", 20, 8, 3, 1), 0),
+        (("cursor", 8), -EINVAL),
+        (("set_cursor", 8, 1), -EINVAL),
+    ]
+    script += [
+        (("set_cursor", 0, n), 0 if 1 <= n <= 3 else -EINVAL) for n in (0, 1, 3, 4, UINT32_MAX)
+    ]
+    script += [(("create", 20, 8, 3, 0), 0), (("alloc",), 3), (("cursor", 3), 0)]
+    script += [(("set_cursor", 0, 0), 0), (("set_cursor", 0, 1), -EINVAL), (("alloc",), 4)]
+    for reserved in (5, LIMIT):  # A cursor of 2**31 is no int.
+        script += [(("create", LIMIT, 1, reserved, 1), 0), (("set_cursor", 0, LIMIT), 0)]
+        script += [(("cursor", 0), reserved % LIMIT), (("set_cursor", 0, reserved % LIMIT), 0)]
+    check(script)
+
+
+def test_blocks_among_many_holes(check):
+    script = [(("create", 6000, 1, 3, 0), 0)]
+    for call, result in calls_among_holes(python_engine().BankAllocator(6000, 1, reserved=3), 0):
+        script.append((call, -ENOSPC if result is None else result))
     check(script)

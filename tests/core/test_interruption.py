@@ -14,7 +14,7 @@ from random import Random
 import pytest
 
 from bankalloc import BankAllocator, BankAllocError, Ida, NotAllocatedError
-from tests.support import MUTATING, python_only
+from tests.support import MUTATING, native_only, python_only
 
 with_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
 
@@ -356,3 +356,22 @@ def test_a_call_can_be_interrupted_while_it_waits(call):
     done.set()
     holder.join()
     assert allocator.snapshot() == before
+
+
+@native_only
+@with_timers
+@pytest.mark.parametrize("reuse", ["lowest", "cyclic"])
+@pytest.mark.parametrize("call", ["alloc_many", "alloc_block"])
+def test_an_interrupted_batch_is_undone(call, reuse):
+    ids = BankAllocator(2**24, reuse=reuse)
+    ids.free(ids.alloc_many(20)[3])
+    before, method = ids.snapshot(), getattr(ids, call)
+    old = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
+        with pytest.raises(KeyboardInterrupt):
+            method(4_000_000)
+    finally:
+        signal.signal(signal.SIGVTALRM, old)
+    assert ids.snapshot() == before
+    ids._check()

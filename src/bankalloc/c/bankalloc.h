@@ -9,9 +9,10 @@
  *   live      It has been handed out, and counts as load.
  *   retired   It no longer counts as load, but is not handed out again until it is freed.
  *
- * Compile bankalloc.c with your program, as C99 or as C++. It needs only the C library, and an int
- * of at least 32 bits. Memory follows the IDs in use, and not `size`. To supply that memory, define
- * BANKALLOC_MALLOC(size) and BANKALLOC_FREE(pointer) in a file that then includes bankalloc.c.
+ * Compile bankalloc.c as a file of its own, with optimisation, as C99 or as C++. It needs only the
+ * C library, and an int of at least 32 bits. Memory follows the IDs in use, and not `size`. To
+ * supply that memory, define BANKALLOC_MALLOC(size) and BANKALLOC_FREE(pointer) in a file that then
+ * includes bankalloc.c and has nothing else, since its private names are short.
  *
  * There is no global state and no lock, so serialise the calls on one allocator yourself. Every
  * argument is checked, except that pointers must be valid. Errors are negative errno values. A call
@@ -22,6 +23,11 @@
 
 #include <errno.h>
 #include <stdint.h>
+
+#define BANKALLOC_VERSION_MAJOR 0
+#define BANKALLOC_VERSION_MINOR 4
+#define BANKALLOC_VERSION_PATCH 0
+#define BANKALLOC_VERSION "0.4.0"
 
 #ifdef __cplusplus
 extern "C" {
@@ -79,9 +85,9 @@ int bankalloc_alloc_range(bankalloc *a, uint32_t min, uint32_t max);
  * one by one. It does not affect the cyclic order. Returns the first ID, -ENOSPC, or -EINVAL if
  * `count` or `align` is 0.
  *
- * The first call builds an index of the taken IDs, which every later call keeps up to date. A
- * search starts at the last block of this count and alignment, or at the lowest ID freed since,
- * and costs O(log live) for each gap that it passes.
+ * The first call builds an index of the taken IDs, which every later call keeps up to date. The
+ * first search with an alignment costs O(log live) for each gap that it passes. Later ones pass
+ * those gaps again only near an ID that was freed or taken since.
  */
 int bankalloc_alloc_block(bankalloc *a, uint32_t count, uint32_t align);
 
@@ -96,6 +102,19 @@ int bankalloc_retire(bankalloc *a, uint32_t id);
 
 /* Give back a live or retired ID. Returns 0, or -ENOENT if it is neither. It needs no memory. */
 int bankalloc_free(bankalloc *a, uint32_t id);
+
+/*
+ * For a checkpoint, save the live IDs, the retired IDs and each bank's cursor. To restore it, claim
+ * and retire those IDs in a new allocator, and set its cursors before or after. It then goes on
+ * with the same IDs.
+ *
+ * A cursor is the position among its bank's IDs at which the next search begins, as in Python's
+ * snapshots, except that 2^31 is given as the position to which it wraps. With BANKALLOC_LOWEST it
+ * is always 0. Both return -EINVAL if the bank does not exist. Setting returns 0, or -EINVAL for a
+ * cursor that the bank cannot have.
+ */
+int bankalloc_cursor(const bankalloc *a, uint32_t bank);
+int bankalloc_set_cursor(bankalloc *a, uint32_t bank, uint32_t cursor);
 
 /* Returns 1 if the ID is live, and 0 if it is not or does not exist. */
 int bankalloc_is_live(const bankalloc *a, uint32_t id);
