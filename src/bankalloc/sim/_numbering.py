@@ -17,7 +17,7 @@ from bankalloc._core.arguments import integer
 from bankalloc._core.layout import Layout
 from bankalloc._errors import InUseError, NoSpaceError
 from bankalloc.sim._geometry import MAX_COUNT, Geometry, cq_layout, qp_layout
-from bankalloc.sim._objects import Context, Cq, QpRequest
+from bankalloc.sim._objects import Context, Cq, QpRequest, new_cq
 from bankalloc.sim._strategies._actual import Actual
 from bankalloc.sim._strategies._base import Strategy
 
@@ -122,7 +122,7 @@ class Numbering:
 
     def create_cq(self, ctx: Context | None) -> Cq:
         cqn = self.cqns.add(self.strategy.alloc_cqn(ctx))
-        return Cq(cqn, self.cqns.bank_of[cqn], ctx)
+        return new_cq(cqn, self.cqns.bank_of[cqn], ctx)
 
     def destroy_cq(self, cq: Cq) -> None:
         self.strategy.free_cqn(cq.cqn)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from bankalloc.sim._immutable import immutable
+from bankalloc.sim._immutable import immutable, quick_constructor
 from bankalloc.sim._trace import SPECIAL_QPNS
 
 
@@ -60,3 +60,8 @@ class Qp:
     def special(self) -> bool:
         """Whether this is a GSI or SMI QP, which has a fixed number and adds no load."""
         return self.type in SPECIAL_QPNS
+
+
+new_cq = quick_constructor(Cq)
+new_qp = quick_constructor(Qp)
+new_request = quick_constructor(QpRequest)

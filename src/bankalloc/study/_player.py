@@ -13,7 +13,7 @@ from typing import Any
 
 from bankalloc._errors import NoSpaceError
 from bankalloc.sim._numbering import Numbering
-from bankalloc.sim._objects import Cq, QpRequest
+from bankalloc.sim._objects import Cq, QpRequest, new_request
 from bankalloc.sim._replay import note_event
 from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Step, TraceObject
 from bankalloc.study._clock import Ticks
@@ -148,7 +148,7 @@ class Player:
         objects, (type, sges, port) = self._objects, qp.arguments
         if type in SPECIAL_QPNS or qp.send_cq not in objects or qp.recv_cq not in objects:
             return None
-        return QpRequest(
+        return new_request(
             objects[qp.ctx], type, objects[qp.send_cq], objects[qp.recv_cq], sges, port
         )
 
