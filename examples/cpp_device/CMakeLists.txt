@@ -1,14 +1,14 @@
 cmake_minimum_required(VERSION 3.16)
-project(cpp_device C CXX)
+project(cpp_device CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 
-set(BANKALLOC_DIR "${CMAKE_CURRENT_SOURCE_DIR}/../../src/bankalloc/c"
-    CACHE PATH "The folder that bankalloc.get_include() gives")
-add_library(bankalloc "${BANKALLOC_DIR}/bankalloc.c")
-target_include_directories(bankalloc PUBLIC "${BANKALLOC_DIR}")
+# Your own project would give GIT_REPOSITORY and GIT_TAG, or the URL of a source archive.
+include(FetchContent)
+FetchContent_Declare(bankalloc SOURCE_DIR "${CMAKE_CURRENT_SOURCE_DIR}/../..")
+FetchContent_MakeAvailable(bankalloc)
 
-foreach(program demo replay)
+foreach(program demo checkpoint replay)
   add_executable(${program} ${program}.cpp)
-  target_link_libraries(${program} bankalloc)
+  target_link_libraries(${program} bankalloc::bankalloc)
 endforeach()

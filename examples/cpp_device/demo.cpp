@@ -1,7 +1,7 @@
 // A storage target in the kernel beside three user processes, on a device of 256 QPNs. It prints
 // its trace:
 //
-//   cmake -S . -B build && cmake --build build
+//   cmake -S . -B build -DCMAKE_BUILD_TYPE=Release && cmake --build build
 //   build/demo | bankalloc compare - --num-qps 256 --strategy actual --strategy adaptive
 #include "device.hpp"
 

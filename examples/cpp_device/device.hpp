@@ -2,15 +2,13 @@
 // It writes what it does as a trace, which `bankalloc compare` scores beside other policies.
 #pragma once
 
-#include "bankalloc.h"
+#include "numbers.hpp"
 
 #include <algorithm>
 #include <array>
 #include <map>
-#include <memory>
 #include <ostream>
 #include <string>
-#include <system_error>
 
 class Device
 {
@@ -19,9 +17,8 @@ public:
 
 	Device(std::ostream &trace, uint32_t num_qps = 1 << 20, uint32_t num_cqs = 1 << 20,
 	       uint32_t reserved_qps = 8, uint32_t reserved_cqs = 0)
-	    : trace(trace),
-	      qpns(owned(bankalloc_create(num_qps, 8, reserved_qps, BANKALLOC_CYCLIC))),
-	      cqns(owned(bankalloc_create(num_cqs, 4, reserved_cqs, BANKALLOC_LOWEST)))
+	    : trace(trace), qpns(num_qps, 8, reserved_qps, BANKALLOC_CYCLIC),
+	      cqns(num_cqs, 4, reserved_cqs, BANKALLOC_LOWEST)
 	{
 		trace << "op,name,ctx,send_cq,recv_cq,time,qpn\n";
 	}
@@ -53,45 +50,58 @@ public:
 	{
 		uint32_t bank = ctx == NONE ? 0 : bank_of.at(ctx);
 
-		return created("cq", bankalloc_alloc_among(cqns.get(), &bank, 1), ctx);
+		return created("cq", cqns.alloc({bank}), ctx);
 	}
 
 	// Returns a QPN in one of the two banks beside the send CQ's, or a negative errno.
 	int create_qp(int ctx, int send_cqn, int recv_cqn)
 	{
 		if (send_cqn == NONE)
-			return created("qp", bankalloc_alloc(qpns.get()), ctx, send_cqn, recv_cqn);
-		uint32_t first = 2 * bankalloc_bank_of(cqns.get(), send_cqn);
-		uint32_t pair[] = {first, first + 1};
-		int qpn = bankalloc_alloc_among(qpns.get(), pair, 2);
+			return created("qp", qpns.alloc(), ctx, send_cqn, recv_cqn);
+		uint32_t first = 2 * cqns.bank_of(send_cqn);
 
-		return created("qp", qpn, ctx, send_cqn, recv_cqn);
+		return created("qp", qpns.alloc({first, first + 1}), ctx, send_cqn, recv_cqn);
 	}
 
 	// These return 0, or a negative errno.
 	int destroy_cq(int cqn) { return destroy("destroy_cq", cqns, cqn); }
 	int destroy_qp(int qpn) { return destroy("destroy_qp", qpns, qpn); }
 
-private:
-	using Allocator = std::unique_ptr<bankalloc, void (*)(bankalloc *)>;
+	void save(std::ostream &out) const
+	{
+		qpns.save(out);
+		cqns.save(out);
+		out << now << ' ' << opened << ' ' << bank_of.size() << '\n';
+		for (auto [ctx, bank] : bank_of)
+			out << ctx << ' ' << bank << '\n';
+	}
 
+	// Call this on a new device of the same sizes.
+	void restore(std::istream &in)
+	{
+		qpns.restore(in);
+		cqns.restore(in);
+		now = Numbers::read(in);
+		opened = Numbers::read(in);
+		for (auto count = Numbers::read(in); count; count--) {
+			int ctx = Numbers::read(in);
+
+			bank_of[ctx] = Numbers::read(in);
+			contexts.at(bank_of[ctx])++;
+		}
+	}
+
+private:
 	std::ostream &trace;
-	Allocator qpns, cqns;
+	Numbers qpns, cqns;
 	std::array<int, 4> contexts{};   // How many are open in each CQ bank.
 	std::map<int, uint32_t> bank_of; // By context.
 	int opened = 0;
 	uint64_t now = 0;
 
-	static Allocator owned(bankalloc *made)
+	int destroy(const char *op, Numbers &numbers, int number)
 	{
-		if (!made)
-			throw std::system_error(errno, std::generic_category(), "bankalloc_create");
-		return {made, bankalloc_destroy};
-	}
-
-	int destroy(const char *op, Allocator &numbers, int number)
-	{
-		int error = bankalloc_free(numbers.get(), number);
+		int error = numbers.free(number);
 
 		if (!error)
 			log(op, name(number));

@@ -1,6 +1,7 @@
 """Build the model with CMake, and check it: `make test-c`."""
 
 import gzip
+import json
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 import bankalloc
 from bankalloc import study
-from bankalloc.sim import Geometry
+from bankalloc.sim import Device, Geometry
 from tests.support import GEOMETRIES, VECTORS, rows_of
 
 pytestmark = pytest.mark.c
@@ -18,9 +19,9 @@ pytestmark = pytest.mark.c
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("build")
     flags = [f"-DCMAKE_{each}_FLAGS=-Wall -Wextra -Wpedantic -Werror" for each in ("C", "CXX")]
-    flags.append(f"-DBANKALLOC_DIR={bankalloc.get_include()}")
+    flags.append("-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
     subprocess.run(["cmake", "-S", Path(__file__).parent, "-B", folder, *flags], check=True)
-    subprocess.run(["cmake", "--build", folder], check=True)
+    subprocess.run(["cmake", "--build", folder, "--parallel"], check=True)
     return folder
 
 
@@ -41,3 +42,24 @@ def test_its_own_numbers_score_as_the_drivers_policy_does(built):
     assert (actual.weight, actual.peak_live, actual.failures) == ("time", 110, 2)
     assert (driver.affinity, adaptive.failures) == (1, 0)
     assert actual.imbalance > 2 * adaptive.imbalance
+
+
+def test_a_restored_model_goes_on_with_the_drivers_qpns(built):
+    device = Device(strategy="hns-context")
+    ctx = device.open_context()
+    cq = device.create_cq(ctx)
+    device.create_qp(ctx, send_cq=cq)
+    for _ in range(5):
+        device.destroy_qp(device.create_qp(ctx, send_cq=cq))
+    other = device.open_context()
+    pairs = [(ctx, cq), (other, device.create_cq(other))] * 3
+    qpns = " ".join(str(device.create_qp(ctx, send_cq=cq).qpn) for ctx, cq in pairs)
+    printed = subprocess.check_output([built / "checkpoint"], text=True).splitlines()
+    version = f"bankalloc {bankalloc.__version__}"
+    assert printed == [version, f"original: {qpns}", f"restored: {qpns}"]
+
+
+def test_the_library_is_optimised_and_position_independent_with_no_build_type(built):
+    commands = json.loads((built / "compile_commands.json").read_text())
+    [command] = [each["command"] for each in commands if each["file"].endswith("bankalloc.c")]
+    assert {"-O2", "-fPIC"} <= set(command.split())

@@ -1,6 +1,7 @@
 // Checks bank_alloc.v against bankalloc.c, which it imports through DPI with no wrapper:
 //
-//   $ verilator --binary -Wno-WIDTH scoreboard.sv bank_alloc.v $DIR/bankalloc.c
+//   $ verilator --binary -MAKEFLAGS OPT_FAST=-O2 -Wno-WIDTH \
+//       scoreboard.sv bank_alloc.v $DIR/bankalloc.c
 //   $ obj_dir/Vscoreboard
 module scoreboard #(
     parameter FAULT = 0
