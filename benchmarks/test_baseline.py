@@ -51,3 +51,17 @@ def test_compare(timed, package, version, workload):
 
     group = f"baseline: compare {workload}"
     assert len(timed(group, version, run, rounds=1, laps=15, target="<= 1")) == 5
+
+
+@pytest.mark.parametrize("with_cqs", [False, True], ids=["no CQs", "CQs"])
+def test_device(timed, package, version, with_cqs):
+    device = package.sim.Device()
+    cq = device.create_cq() if with_cqs else None
+
+    def run():
+        for qp in [device.create_qp(send_cq=cq, recv_cq=cq) for _ in range(BATCH)]:
+            device.destroy_qp(qp)
+
+    group = f"baseline: a Device's create and destroy, {'with' if with_cqs else 'no'} CQs"
+    timed(group, version, run, BATCH, rounds=10, target="<= 0.67")
+    assert not device.qps

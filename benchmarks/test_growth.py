@@ -43,6 +43,19 @@ def test_more_blocks(timed, count):
     assert blocks[-1].start == 8 * (count - 1)
 
 
+@pytest.mark.parametrize("shapes", [64, 65, 1024])
+def test_blocks_of_more_shapes(timed, shapes):
+    wanted = [(1 + n % shapes // 4, 1 << n % 4) for n in range(10_000)]
+
+    def take():
+        allocator = BankAllocator(2**24)
+        return [allocator.alloc_block(*shape) for shape in wanted]
+
+    group = "alloc_block, by how many counts and alignments it sees"
+    blocks = timed(group, f"{shapes:,} shapes", take, len(wanted), rounds=1, laps=5)
+    assert [len(block) for block in blocks] == [count for count, _ in wanted]
+
+
 @pytest.mark.parametrize("events", [5000, 50_000])
 def test_optimum_on_a_longer_trace(benchmark, timed, events):
     workload = f"grow:clients={events // (1000 if benchmark.disabled else 20)}"

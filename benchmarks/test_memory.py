@@ -37,6 +37,18 @@ def scattered():
     return ida
 
 
+def one_bank():
+    allocator = BankAllocator(2**31, 4096)
+    allocator.alloc_many(200_000, among=[0])
+    return allocator
+
+
+def one_bank_after_a_block():
+    allocator = one_bank()
+    allocator.free_many(allocator.alloc_block(32))
+    return allocator
+
+
 @native_only
 @pytest.mark.parametrize(
     ("build", "live", "label", "unit", "limit"),
@@ -45,6 +57,8 @@ def scattered():
         (walked, 0, "the same after a walk of 2**20, KiB", 1024, 7),
         (every_other, 2**19, "2**20 IDs, every other one live, KiB", 1024, 156),
         (scattered, 10_000, "10,000 IDs scattered over an Ida, bytes each", 10_000, 197),
+        (one_bank, 200_000, "200,000 IDs in one of 4,096 banks, bytes each", 200_000, 2),
+        (one_bank_after_a_block, 200_000, "the same after alloc_block, bytes each", 200_000, 200),
     ],
 )
 def test_memory_held(figures, build, live, label, unit, limit):
