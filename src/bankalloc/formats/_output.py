@@ -10,6 +10,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,7 +36,8 @@ def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len
     counts = Counter(short.values())
     for clash in [text for text, count in counts.items() if count > 1]:
         alike = [name for name in short if short[name] == clash]
-        shared = len(os.path.commonprefix([texts[name] for name in alike]))  # noqa: RUF071
+        columns = zip(*(texts[name] for name in alike), strict=False)
+        shared = len(list(takewhile(lambda letters: len(set(letters)) == 1, columns)))
         for name in alike:  # Show the part in which they differ.
             short[name] = _elided("..." + texts[name][max(shared - width // 4, 0) :], width, size)
     taken: set[str] = set()
