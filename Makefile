@@ -36,14 +36,14 @@ test-sanitized: .venv/.dev
 	BANKALLOC_COMPILE=1 CC=gcc CFLAGS="$(SANITIZE) -Wall -Werror -fno-wrapv -O1 -g -UNDEBUG -DBANKALLOC_TESTING" LDFLAGS="$(SANITIZE)" \
 		$(PIP) install --no-deps --target build/sanitized .
 	$(SANITIZED) $(BIN)/python -c "import bankalloc as b; assert 'sanitized' in b.__file__"
-	$(SANITIZED) $(BIN)/python -m pytest --capture=sys tests/core $(ARGS)
+	$(SANITIZED) $(BIN)/python -m pytest -n auto --capture=sys tests/core $(ARGS)
 
 FREE_THREADED ?= python3.14t
 test-free-threaded: .venv/.dev
 	$(FREE_THREADED) -c "import sys; assert not sys._is_gil_enabled()"
 	$(FREE_THREADED) -m venv --clear --without-pip .venv-free-threaded
 	BANKALLOC_COMPILE=1 $(PIP) --python .venv-free-threaded/bin/python install ".[testing]" --group test
-	.venv-free-threaded/bin/python -m pytest tests/core $(ARGS)
+	.venv-free-threaded/bin/python -m pytest -n auto tests/core $(ARGS)
 
 # The C library without Python, and the layout of all C and C++. .ci/run lists the tools.
 test-c: .venv/.dev
@@ -55,14 +55,15 @@ test-rtl: .venv/.dev
 	$(PIP) install --group rtl
 	$(BIN)/python -m pytest examples/rtl_allocator/test_*.py
 
-# The tests again, with each dependency at the lowest version that pyproject.toml allows.
+# The tests again, with each dependency at the lowest version that pyproject.toml allows. They run
+# on the Python engine, since only that one has a dependency, so CI needs no test-python besides.
 # Those versions use what their own dependencies have since deprecated.
 test-lowest: .venv/.dev
 	test -x .venv-lowest/bin/python || $(PYTHON) -m venv --without-pip .venv-lowest
 	$(BIN)/python tools/lowest.py >.venv-lowest/constraints.txt
 	$(PIP) --python .venv-lowest/bin/python install \
 		--constraint .venv-lowest/constraints.txt --editable ".[plot,testing]" --group test
-	.venv-lowest/bin/python -m pytest -n auto -W ignore::DeprecationWarning
+	BANKALLOC_PURE=1 .venv-lowest/bin/python -m pytest -n auto -W ignore::DeprecationWarning
 
 docs: .venv/.dev
 	$(PIP) install --group docs
