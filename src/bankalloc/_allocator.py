@@ -49,12 +49,12 @@ class BankAllocator(snapshots.AllocatorBase):
 
     @staticmethod
     def for_qpn(size: SupportsIndex = 2**20, reserved: SupportsIndex = 8) -> "BankAllocator":
-        """QP numbers as the hns driver hands them out: 8 banks, cyclic."""
+        """QP numbers as the hns driver of Linux 5.12 hands them out: 8 banks, cyclic."""
         return BankAllocator(size, 8, reserved=reserved, reuse="cyclic")
 
     @staticmethod
     def for_cqn(size: SupportsIndex = 2**20, reserved: SupportsIndex = 0) -> "BankAllocator":
-        """CQ numbers as the hns driver hands them out: 4 banks, lowest first."""
+        """CQ numbers as the hns driver of Linux 5.12 hands them out: 4 banks, lowest first."""
         return BankAllocator(size, 4, reserved=reserved, reuse="lowest")
 
     @fast_path

@@ -276,7 +276,7 @@ def test_json_has_every_value_of_earlier_releases(run, file, command):
 
 
 def as_then(command):
-    """Up to 0.4.0, the weight was events by default."""
+    """The stored output is weighted by events."""
     return command.split() + ([] if "--weight" in command else ["--weight", "events"])
 
 

@@ -138,7 +138,7 @@ def _add_floor(table: Table, results: list[Result]) -> None:
         table.columns.append("floor")
         for row, found in zip(table.rows, floors.values(), strict=True):
             row.cells.append(f"{min(found):.2f}" if found else "-")
-        table.notes.append("floor: no policy that keeps every QP beside its send CQ can do better.")
+        table.notes.append("floor: no policy does better with full affinity and no refusals.")
     if any(floors[each] and each.geometry and not has_hns_banks(each.geometry) for each in floors):
         table.notes.append("Affinity on other banks than hns's 8 and 4 matches no known hardware.")
 
