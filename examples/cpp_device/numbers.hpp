@@ -9,7 +9,7 @@
 #include <system_error>
 #include <vector>
 
-#if BANKALLOC_VERSION_MAJOR == 0 && BANKALLOC_VERSION_MINOR < 4
+#if BANKALLOC_VERSION_MAJOR == 0 && BANKALLOC_VERSION_MINOR < 5
 #error "A checkpoint needs bankalloc 0.5 or later."
 #endif
 

@@ -1,5 +1,9 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
+
+import bankalloc
 
 
 def test_the_core_and_the_simulator_load_only_sortedcontainers():
@@ -25,3 +29,10 @@ def test_the_allocator_alone_loads_no_machinery_for_files():
 def test_no_import_hook_is_installed():
     code = "import sys; old = [*sys.meta_path]; import bankalloc.study; assert sys.meta_path == old"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_c_header_has_the_packages_version():
+    header = Path(bankalloc.get_include(), "bankalloc.h").read_text()
+    macros = dict(re.findall(r"#define BANKALLOC_VERSION(\w*) (.*)", header))
+    parts = [macros[name] for name in ("_MAJOR", "_MINOR", "_PATCH")]
+    assert ".".join(parts) == macros[""].strip('"') == bankalloc.__version__
