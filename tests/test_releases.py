@@ -276,9 +276,7 @@ def test_each_class_in_a_public_signature_is_public(package):
 
 def test_a_device_of_version_4_keeps_its_ratio_of_banks():
     stored = pickle.loads((STORED / "devices-v4.pickle").read_bytes())
-    assert {
-        name: carry_on(device) for name, device in stored.items()
-    } == {  # As format 4's commit does.
+    assert {name: carry_on(device) for name, device in stored.items()} == {  # As 3d92fb8 goes on.
         "hns-affinity": [1, 52, 38, 39, 68, 53, 6, 24, 10, 11, 40, 25, 7, 29, 14, 15, 28, 45],
         "hns-context": [
             4,

@@ -14,6 +14,7 @@ from tests.testing.faulty import RunsPastTheEnd
 from tests.testing.planted import Mended
 from tests.testing.test_machines import LeaksACqnInBank2, run
 from tests.testing.test_real_faults import UNBANKED, report, slow
+from tests.testing.test_real_sizes import OwnCounts
 
 SEEDS = range(10)
 
@@ -218,14 +219,8 @@ class RefusesClaims(Banked):
         raise InUseError
 
 
-class InheritsAClaim(Banked):
-    def alloc_qpn(self, request):
-        vars(self).setdefault("mine", set()).add(qpn := super().alloc_qpn(request))
-        return qpn
-
-    def free_qpn(self, qpn):
-        self.mine.remove(qpn)
-        super().free_qpn(qpn)
+class InheritsAClaim(OwnCounts):
+    claim_qpn = Banked.claim_qpn
 
 
 class NeverFrees(Banked):

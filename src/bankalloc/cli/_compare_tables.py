@@ -147,9 +147,7 @@ def _method(results: list[Result], intervals: bool, baseline: str | None) -> Ite
     weights = dict.fromkeys(result.weight for result in results)
     short = row_names(result.workload for result in results)
     for weight in weights:
-        names = dict.fromkeys(
-            short[result.workload] for result in results if result.weight == weight
-        )
+        names = dict.fromkeys(short[each.workload] for each in results if each.weight == weight)
         where = f" in {', '.join(names)}" if len(weights) > 1 else ""
         yield f"Balance is weighted by {weight}{where}."
     if len({result.time_wait for result in results}) > 1:

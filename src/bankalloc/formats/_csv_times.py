@@ -16,6 +16,9 @@ _SECONDS = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]
 _MAYBE_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _DATE_AND_TIME = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}[Tt ][0-9]")
 _MARKS = {".": "point", ",": "comma"}
+_NO_TIME = (
+    "neither a plain number of seconds, such as 1010.5, nor a date such as 2026-01-05 10:00:07"
+)
 
 
 class TimeColumn:
@@ -40,14 +43,7 @@ class TimeColumn:
         if (seconds := seconds_in(cell)) is None:
             if (seconds := _date_in(cell)) is not None and not self._has_numbers:
                 return seconds
-            forms = (
-                "a plain number of seconds, such as 1010.5, nor a date such as 2026-01-05 10:00:07"
-            )
-            what = (
-                f"neither {forms}"
-                if seconds is None
-                else "a date, but other times are plain numbers"
-            )
+            what = _NO_TIME if seconds is None else "a date, but other times are plain numbers"
             cause = f"the time {cell[:40]!r} is {what}"
         elif self._other_mark not in cell:
             return seconds

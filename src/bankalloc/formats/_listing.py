@@ -200,10 +200,8 @@ class _Listing:
         """
         last = self._last
         if "link" in last and "comm" not in last:
-            lacks_owner = (
-                _is_qp(last) and self._has_owners and ("state" not in last or "pid" in last)
-            )
-            if lacks_owner or not tail.endswith("\n"):
+            needs_owner = self._has_owners and ("state" not in last or "pid" in last)
+            if (_is_qp(last) and needs_owner) or not tail.endswith("\n"):
                 return True
         return bool(_CUT_AFTER_QPN.search(tail))
 

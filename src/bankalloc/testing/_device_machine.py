@@ -193,22 +193,17 @@ class DeviceMachine(RuleBasedStateMachine):
         self.device = self.__new_device(geometry, wait)
         qp = self.__call(None, self.device.create_qp)
         self.device = self.__new_device(geometry, wait)
-        if (
-            isinstance(qp, Qp)
-            and _has(self.device, "claim_qpn")
-            and not self.__claim_and_destroy(qp.qpn)
-        ):
+        can_claim = _has(self.device, "claim_qpn")
+        if isinstance(qp, Qp) and can_claim and not self.__claim_and_destroy(qp.qpn):
             raise self.__fault(f"a new device refused create_qp(qpn={qp.qpn})")
 
     def __check_retire(self, geometry: Geometry, wait: float) -> None:
         """If a strategy refills the emptiest bank with no wait, it must do so with one."""
         banks = range(min(geometry.qp_banks, 8))
         has_room = geometry.num_qps - geometry.reserved_qps >= 5 * geometry.qp_banks
-        if (
-            len(banks) >= 4
-            and has_room
-            and all(self.__refills(geometry, 0, bank) for bank in banks)
-        ):
+        if len(banks) < 4 or not has_room:  # On fewer banks, chance could pass for balance.
+            return
+        if all(self.__refills(geometry, 0, bank) for bank in banks):
             for bank in banks:
                 if not self.__refills(geometry, wait, bank):
                     raise self.__fault(

@@ -44,11 +44,8 @@ def _shortest(
                 for case in _smaller(fault.case, allowed):
                     budget -= sum([action.length for action in case.actions]) + 5
                     found = try_case(subject, case, deadline)
-                    if (
-                        found
-                        and _size(found) < _size(fault)
-                        and (found.is_duplicate or not only_duplicates)
-                    ):
+                    is_wanted = found and (found.is_duplicate or not only_duplicates)
+                    if found and is_wanted and _size(found) < _size(fault):
                         fault = shrunk[place] = found
                         improved = True
                     if improved or budget <= 0:
@@ -87,16 +84,12 @@ def _smaller(case: Case, allowed: Allowed) -> Iterator[Case]:
         step = max(length // 2, 1)
         for start in range(len(actions) - 1 - length, -1, -step):  # From the end, but for the last.
             end = start + length
-            if (
-                actions[start : start + step] != actions[end : end + step]
-                or end == len(actions) - 1
-            ):
-                yield Case(dims, actions[:start] + actions[end:])  # It differs from the cut before.
+            same_as_last_cut = actions[start : start + step] == actions[end : end + step]
+            if not same_as_last_cut or end == len(actions) - 1:
+                yield Case(dims, actions[:start] + actions[end:])
     for place, action in enumerate(actions):
         least = int(action.call == "alloc_block")  # Its pick is an alignment.
         simpler = [action._replace(pick=pick) for pick in range(least, min(abs(action.pick), 4))]
-        for each in [
-            *simpler,
-            *(action._replace(length=n) for n in range(1, min(action.length, 3))),
-        ]:
+        simpler += [action._replace(length=n) for n in range(1, min(action.length, 3))]
+        for each in simpler:
             yield Case(dims, [*actions[:place], each, *actions[place + 1 :]])
