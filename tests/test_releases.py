@@ -8,7 +8,7 @@ import sys
 import typing
 from dataclasses import asdict, replace
 from importlib import import_module
-from itertools import groupby, islice
+from itertools import groupby, islice, product
 
 import pytest
 
@@ -142,7 +142,7 @@ def test_new_pickles_call_no_migration():
     assert b"_stored" not in pickle.dumps(kept)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_every_public_class_and_function_is_found_where_a_release_had_it(version):
     stored = pickle.loads((STORED / f"names-v{version}.pickle").read_bytes())
     assert len(stored) > 30
@@ -303,46 +303,53 @@ def test_a_device_of_version_4_keeps_its_ratio_of_banks():
     }
 
 
-V4 = json.loads((STORED / "objects-v4.json").read_text())
+@pytest.fixture(params=product([4, 5], ["as stored", "stored again"]), ids=str)
+def release(request):
+    """A version's objects, with the values that its commit read from them as "then"."""
+    version, how = request.param
+    objects = pickle.loads((STORED / f"objects-v{version}.pickle").read_bytes())
+    objects = objects if how == "as stored" else pickle.loads(pickle.dumps(objects))
+    then = json.loads((STORED / f"objects-v{version}.json").read_text())
+    return objects | {"version": version, "then": then}
 
 
-@pytest.fixture(params=["as stored", "stored again"])
-def fourth(request):
-    objects = pickle.loads((STORED / "objects-v4.pickle").read_bytes())
-    return objects if request.param == "as stored" else pickle.loads(pickle.dumps(objects))
-
-
-def test_devices_from_version_4_go_on_as_they_did_then(fourth):
-    assert fourth["devices"].keys() == V4["devices"].keys()
-    for name, device in fourth["devices"].items():
+def test_stored_devices_go_on_as_they_did_then(release):
+    assert release["devices"].keys() == release["then"]["devices"].keys()
+    for name, device in release["devices"].items():
         found = state_of(device) | {"then": carry_on(device)}
         device.advance(5)
-        assert found | {"after the wait": carry_on(device)} == V4["devices"][name], name
+        assert found | {"after the wait": carry_on(device)} == release["then"]["devices"][name], (
+            name
+        )
 
 
-def test_values_from_version_4_keep_every_field(fourth):
+def test_stored_values_keep_every_field(release):
     for key in ("events", "geometries", "results", "summaries", "bench", "explanation"):
-        found = json.loads(json.dumps(fourth[key], default=asdict))
-        pairs = [(found, V4[key])] if key == "explanation" else zip(found, V4[key], strict=True)
+        found = json.loads(json.dumps(release[key], default=asdict))
+        then = release["then"][key]
+        pairs = [(found, then)] if key == "explanation" else zip(found, then, strict=True)
         for values, expected in pairs:
             assert values == dict.fromkeys(values) | expected  # A later field is None.
-    assert [each.event for each in fourth["outcomes"]] == fourth["events"]
-    assert (fourth["tagged"].tag, fourth["tagged"].time) == ("mine", 1.5)
-    assert {each.alloc_cqn(None) for each in fourth["strategies"].values()} == {0}
-    assert replace(fourth["geometries"][0], qp_bank_masks=[8]).qp_banks == 2
+    assert [each.event for each in release["outcomes"]] == release["events"]
+    assert (release["tagged"].tag, release["tagged"].time) == ("mine", 1.5)
+    assert {each.alloc_cqn(None) for each in release["strategies"].values()} == {0}
+    assert replace(release["geometries"][0], qp_bank_masks=[8]).qp_banks == 2
 
 
-def test_allocators_and_snapshots_from_version_4_go_on_as_they_did_then(fourth):
-    restored = {name: BankAllocator.restore(V4["snapshots"][name]) for name in ("cyclic", "masks")}
-    for name, allocator in [*fourth["allocators"].items(), *restored.items()]:
-        assert [allocator.alloc() for _ in range(40)] == V4["allocators"][name]
-    assert list(fourth["ida"]) == list(Ida.restore(V4["snapshots"]["ida"])) == [0, 100]
+def test_stored_allocators_and_snapshots_go_on_as_they_did_then(release):
+    snapshots = release["then"]["snapshots"]
+    restored = {name: BankAllocator.restore(snapshots[name]) for name in ("cyclic", "masks")}
+    for name, allocator in [*release["allocators"].items(), *restored.items()]:
+        assert [allocator.alloc() for _ in range(40)] == release["then"]["allocators"][name]
+    assert list(release["ida"]) == list(Ida.restore(snapshots["ida"])) == [0, 100]
 
 
-def test_a_record_from_version_4_is_the_same_in_its_trace_and_its_pickle(fourth):
-    events = [replace(each, origin="") for each in read_trace(STORED / "trace-v1-record.csv.gz")]
-    assert {event.qpn for event in events} == {None}
-    assert list(map(asdict, events)) == list(map(asdict, fourth["devices"]["adaptive"].events))
+def test_a_stored_record_is_the_same_in_its_trace_and_its_pickle(release):
+    has_qpns = release["version"] >= 5
+    trace = STORED / f"trace-v1-{'qpn' if has_qpns else 'record'}.csv.gz"
+    events = [replace(each, origin="") for each in read_trace(trace)]
+    assert any(event.qpn for event in events) == has_qpns
+    assert list(map(asdict, events)) == list(map(asdict, release["devices"]["adaptive"].events))
 
 
 def test_every_field_of_a_result_and_a_summary_takes_part_in_equality():

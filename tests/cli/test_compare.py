@@ -275,6 +275,12 @@ def test_json_has_every_value_of_earlier_releases(run, file, command):
     assert holds(old, json.loads(run(*as_then(command), "--format", "json").out))
 
 
+def test_json_has_every_value_of_version_2(run):
+    old = json.loads((DATA / "stored" / "compare-v2.json").read_text())
+    command = "compare nvme --strategy ida --strategy adaptive --time-wait 0,5 --format json"
+    assert holds(old, json.loads(run(*command.split()).out))
+
+
 def as_then(command):
     """The stored output is weighted by events."""
     return command.split() + ([] if "--weight" in command else ["--weight", "events"])
