@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import Phase, seed, settings
+from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from bankalloc import BankAllocator, InUseError, NoSpaceError, NotAllocatedError
@@ -250,13 +250,15 @@ def test_a_strategys_fault_is_found_on_every_seed(cls, geometry, message):
 
 
 @pytest.mark.parametrize(("cls", "geometry", "message"), STRATEGY_FAULTS)
-def test_the_machine_finds_it_too(cls, geometry, message):
-    machine = type("Mine", (DeviceMachine,), {"strategy": cls, "geometry": geometry})
-    options = settings(
-        max_examples=60, stateful_step_count=3, phases=[Phase.generate], report_multiple_bugs=False
-    )
+def test_the_machine_finds_it_in_one_example_although_it_passed_another_strategy(
+    cls, geometry, message
+):
+    machine = type("Mine", (DeviceMachine,), {"strategy": Banked, "geometry": geometry})
+    options = settings(max_examples=1, phases=[Phase.generate], report_multiple_bugs=False)
+    run_state_machine_as_test(machine, settings=options)
+    machine.strategy = cls
     with pytest.raises(AssertionError, match=message):
-        run_state_machine_as_test(seed(0)(machine), settings=options)
+        run_state_machine_as_test(machine, settings=options)
 
 
 def test_a_strategy_passes_once_it_says_what_it_lacks():

@@ -76,7 +76,7 @@ class DeviceMachine(RuleBasedStateMachine):
     time_wait: ClassVar[float | None] = None
     balanced: ClassVar[bool] = False
     refuses_early: ClassVar[bool] = True
-    _partial_fill = 128  # How many queues of a kind fill a table that is larger than _MAX_FILLED.
+    __passed: ClassVar[tuple[object, ...]] = ()  # What last passed `_check_new_devices`.
 
     def __init__(self) -> None:
         super().__init__()
@@ -86,6 +86,7 @@ class DeviceMachine(RuleBasedStateMachine):
         self.__outer_error = sys.exception()
         self.__ways = ["with"] if counts_reserved(given) else ["with", "without"]
         self.__has_claimed = False
+        self.__partial_fill = 128  # So many queues stand for a full table above _MAX_FILLED.
 
     @initialize(wait=st.booleans(), small=st.sampled_from([False] * 7 + [True]))
     def choose_device(self, wait: bool, small: bool) -> None:
@@ -156,8 +157,28 @@ class DeviceMachine(RuleBasedStateMachine):
 
     def teardown(self) -> None:
         """Destroy everything, and look for leaks."""
-        if sys.exception() is not self.__outer_error:  # A rule has failed.
-            return
+        if sys.exception() is self.__outer_error:  # No rule has failed.
+            self.__check_device()
+            self._check_new_devices()
+
+    def _check_new_devices(self) -> None:
+        """Check a new device of each size and wait, since the examples may never choose one.
+
+        That is slow, so the class remembers a pass. It never remembers a fault, which Hypothesis
+        must be able to repeat.
+        """
+        cls = type(self)
+        subject = (cls, cls.strategy, cls.geometry, cls.time_wait)
+        if cls.__passed != subject:
+            self.__partial_fill = _MAX_FILLED
+            waits = [0, _WAIT] if self.time_wait is None else [self.time_wait]
+            for geometry, wait in product(self.__geometries, waits):
+                self.device, self.__has_claimed = self.__new_device(geometry, wait), False
+                self.__check_device()
+            cls.__passed = subject
+
+    def __check_device(self) -> None:
+        """Empty the device and look for leaks, and then check claims and retiring on new ones."""
         self.__empty()
         self.__fill()  # So that every number has been freed once, whatever the rules did.
         self.__empty()
@@ -275,7 +296,7 @@ class DeviceMachine(RuleBasedStateMachine):
 
     def __repeat(self, creates: list[Any], live: Sized, room: int) -> None:
         """Create until each kind is refused. In too large a table, take turns up to a limit."""
-        count, limit = (room + 1, inf) if room <= _MAX_FILLED else (1, self._partial_fill)
+        count, limit = (room + 1, inf) if room <= _MAX_FILLED else (1, self.__partial_fill)
         creates = creates if room <= _MAX_FILLED else Random(0).sample(creates, len(creates))
         while creates:
             creates = [create for create in creates if len(live) < limit and create(count, None)]
@@ -398,7 +419,7 @@ def check_strategy(
     options = {"strategy": strategy, "geometry": geometry, "time_wait": time_wait}
     options |= {"balanced": balanced, "refuses_early": refuses_early}
     machine = type("DeviceMachine", (DeviceMachine,), options)
-    machine()  # A bad argument is the caller's error, and not a fault to search for.
+    new = machine()  # A bad argument is the caller's error, and not a fault to search for.
     settings = hypothesis.settings(
         max_examples=integer("max_examples", max_examples, 1),
         stateful_step_count=30,
@@ -410,12 +431,7 @@ def check_strategy(
     )
     try:
         # Hypothesis would put needless steps before a fault that a new device shows.
-        is_large = geometry is not None and _small(geometry) != geometry
-        for small, wait in product({False, is_large}, {False, time_wait is None}):
-            new = machine()
-            new._partial_fill = _MAX_FILLED
-            new.choose_device(wait, small)
-            new.teardown()
+        new._check_new_devices()
         run_state_machine_as_test(hypothesis.seed(seed)(machine), settings=settings)
     except AssertionError as fault:
         notes = getattr(fault, "__notes__", ["Filling and emptying a new device shows this."])
