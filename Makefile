@@ -38,12 +38,13 @@ test-sanitized: .venv/.dev
 	$(SANITIZED) $(BIN)/python -c "import bankalloc as b; assert 'sanitized' in b.__file__"
 	$(SANITIZED) $(BIN)/python -m pytest -n auto --capture=sys tests/core $(ARGS)
 
+# This is also CI's only newer Python, so it checks that stored files and figures hold there too.
 FREE_THREADED ?= python3.14t
 test-free-threaded: .venv/.dev
 	$(FREE_THREADED) -c "import sys; assert not sys._is_gil_enabled()"
 	$(FREE_THREADED) -m venv --clear --without-pip .venv-free-threaded
 	BANKALLOC_COMPILE=1 $(PIP) --python .venv-free-threaded/bin/python install ".[testing]" --group test
-	.venv-free-threaded/bin/python -m pytest -n auto tests/core $(ARGS)
+	.venv-free-threaded/bin/python -m pytest -n auto tests/core tests/test_releases.py $(ARGS)
 
 # The C library without Python, and the layout of all C and C++. .ci/run lists the tools.
 test-c: .venv/.dev
