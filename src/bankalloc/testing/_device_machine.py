@@ -81,7 +81,8 @@ class DeviceMachine(RuleBasedStateMachine):
     def __init__(self) -> None:
         super().__init__()
         given = _DEFAULT_GEOMETRY if self.geometry is None else self.geometry
-        self.device = self.__first = self.__new_device(given, self.time_wait or 0)
+        self.__waits = [0, _WAIT] if self.time_wait is None else [self.time_wait]
+        self.device = self.__first = self.__new_device(given, self.__waits[0])
         self.__geometries = list(dict.fromkeys([given, _small(given)]))
         self.__outer_error = sys.exception()
         self.__ways = ["with"] if counts_reserved(given) else ["with", "without"]
@@ -93,7 +94,7 @@ class DeviceMachine(RuleBasedStateMachine):
         """Choose whether this example has a wait and, in place of a large device, a small one."""
         device = self.device
         if device is self.__first and not (device.contexts or device.cqs or device.qps):
-            time_wait = _WAIT if wait and self.time_wait is None else device.time_wait
+            time_wait = self.__waits[-1 if wait else 0]
             self.device = self.__new_device(self.__geometries[-1 if small else 0], time_wait)
 
     @rule(failing=_FAILING)
@@ -171,8 +172,7 @@ class DeviceMachine(RuleBasedStateMachine):
         subject = (cls, cls.strategy, cls.geometry, cls.time_wait)
         if cls.__passed != subject:
             self.__partial_fill = _MAX_FILLED
-            waits = [0, _WAIT] if self.time_wait is None else [self.time_wait]
-            for geometry, wait in product(self.__geometries, waits):
+            for geometry, wait in product(self.__geometries, self.__waits):
                 self.device, self.__has_claimed = self.__new_device(geometry, wait), False
                 self.__check_device()
             cls.__passed = subject
