@@ -314,13 +314,12 @@ def release(request):
 
 
 def test_stored_devices_go_on_as_they_did_then(release):
-    assert release["devices"].keys() == release["then"]["devices"].keys()
+    expected = release["then"]["devices"]
+    assert release["devices"].keys() == expected.keys()
     for name, device in release["devices"].items():
         found = state_of(device) | {"then": carry_on(device)}
         device.advance(5)
-        assert found | {"after the wait": carry_on(device)} == release["then"]["devices"][name], (
-            name
-        )
+        assert found | {"after the wait": carry_on(device)} == expected[name], name
 
 
 def test_stored_values_keep_every_field(release):
@@ -348,7 +347,8 @@ def test_a_stored_record_is_the_same_in_its_trace_and_its_pickle(release):
     has_qpns = release["version"] >= 5
     trace = STORED / f"trace-v1-{'qpn' if has_qpns else 'record'}.csv.gz"
     events = [replace(each, origin="") for each in read_trace(trace)]
-    assert any(event.qpn for event in events) == has_qpns
+    qpns = {event.qpn for event in events}
+    assert any(qpns) if has_qpns else qpns == {None}
     assert list(map(asdict, events)) == list(map(asdict, release["devices"]["adaptive"].events))
 
 

@@ -125,7 +125,7 @@ def test_a_time_that_is_not_finite_is_an_error(time):
         "compare(['nvme'], time_wait=range(10**9))",
         "compare(['nvme'], geometry=itertools.repeat(None))",
         "compare(['grow'], seeds=10**9)",
-        "compare(['+'.join(['nvme:start=' + ','.join(map(str, range(999)))] * 64)])",
+        "compare(['+'.join(['nvme:start=' + ','.join(map(str, range(9999)))] * 64)])",
         "bench(live=range(1, 10**9))",
         "bench(live=range(1, 9999), time_wait=range(9999))",
     ],
