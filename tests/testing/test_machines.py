@@ -159,6 +159,21 @@ def test_leaks_and_early_refusals_are_found_even_if_no_rule_reaches_them(cls):
         type("Mine", (DeviceMachine,), options)().teardown()
 
 
+@pytest.mark.parametrize(
+    ("cls", "option", "value", "message"),
+    [
+        (NeverSpills, "refuses_early", False, "a QP was refused, but"),
+        (FillsOneBankFirst, "balanced", True, "not a least-loaded one"),
+    ],
+)
+def test_a_pass_does_not_count_for_stricter_options(cls, option, value, message):
+    machine = type("Mine", (DeviceMachine,), {"strategy": cls})
+    machine()._check_new_devices()
+    setattr(machine, option, value)
+    with pytest.raises(AssertionError, match=message):
+        machine()._check_new_devices()
+
+
 def test_check_strategy_reports_a_short_sequence():
     with pytest.raises(AssertionError, match="close_context raised") as caught:
         check_strategy(FailsOnAClose)

@@ -169,7 +169,7 @@ class DeviceMachine(RuleBasedStateMachine):
         must be able to repeat.
         """
         cls = type(self)
-        subject = (cls, cls.strategy, cls.geometry, cls.time_wait)
+        subject = (cls, cls.strategy, cls.geometry, cls.time_wait, cls.balanced, cls.refuses_early)
         if cls.__passed != subject:
             self.__partial_fill = _MAX_FILLED
             for geometry, wait in product(self.__geometries, self.__waits):
