@@ -240,15 +240,17 @@ def released_figures():
         options = {key: figures[key] for key in ("weight", "time_wait") if key in figures}
         return row["geometry"], {"weight": "events", "seed": row["seed"]} | options, planned
 
-    for version in (1, 2, 3, 4):
+    for version in (1, 2, 3, 4, 5):
         rows = map(json.loads, (STORED / f"figures-v{version}.jsonl").read_text().splitlines())
         for (geometry, options, _), group in groupby(rows, key=call):
-            yield geometry, options, [row["figures"] for row in group]
+            yield version, geometry, options, [row["figures"] for row in group]
 
 
-@pytest.mark.parametrize(("geometry", "options", "figures"), list(released_figures()))
-def test_every_released_figure_holds(geometry, options, figures, monkeypatch):
-    if not geometry.keys().isdisjoint(["qp_banks", "qp_bank_masks"]):  # Reserved IDs were load.
+@pytest.mark.parametrize(("version", "geometry", "options", "figures"), list(released_figures()))
+def test_every_released_figure_holds(version, geometry, options, figures, monkeypatch):
+    if version < 5 and not geometry.keys().isdisjoint(
+        ["qp_banks", "qp_bank_masks"]
+    ):  # Reserved IDs were load.
         monkeypatch.setattr("bankalloc.sim._strategies._base.counts_reserved", lambda _: True)
     workloads, strategies = ([row[key] for row in figures] for key in ("workload", "strategy"))
     results = study.compare(workloads, strategies, Geometry(**geometry), **options)
@@ -357,3 +359,12 @@ def test_every_field_of_a_result_and_a_summary_takes_part_in_equality():
     for value in (result, *study.summarize([result])):
         for name in asdict(value):
             assert replace(value, **{name: -99}) != value, name
+
+
+def test_a_stored_record_keeps_its_refusals():
+    device = pickle.loads((STORED / "record-v5.pickle").read_bytes())
+    events = [replace(each, origin="") for each in read_trace(STORED / "trace-v2-refused.csv")]
+    assert list(map(asdict, device.events[:13])) == list(map(asdict, events))
+    assert (device.now, dict(device.waiting)) == (9, {17: 10})
+    (result,) = study.compare({"w": events}, ["hns-context"], device.geometry, time_wait=5)
+    assert (result.failures, result.peak_live) == (3, 4)

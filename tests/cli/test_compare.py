@@ -281,6 +281,11 @@ def test_json_has_every_value_of_version_2(run):
     assert holds(old, json.loads(run(*command.split()).out))
 
 
+def test_an_explanation_has_every_value_since_tied_banks_share_a_sample(run):
+    old = json.loads((DATA / "stored" / "explain-v1-ties.json").read_text())
+    assert holds(old, json.loads(run("explain", "mpi", "--format", "json").out))
+
+
 def as_then(command):
     """The stored output is weighted by events."""
     return command.split() + ([] if "--weight" in command else ["--weight", "events"])
@@ -299,6 +304,10 @@ def test_an_explanation_has_every_key_of_earlier_releases_and_their_values_but_t
     [
         ("compare-v1.csv", "compare --workload nvme --workload churn"),
         ("compare-v1-wait.csv", "compare servers --strategy ida --weight time --time-wait 2"),
+        (
+            "compare-v2.csv",
+            "compare nvme --strategy ida --strategy adaptive --time-wait 0,5 --weight time",
+        ),
         ("compare-v1-sweep.csv", "compare nvme --strategy ida --strategy adaptive --time-wait 0,5"),
     ],
 )
