@@ -8,10 +8,11 @@ A time-wait must have its unit from the start, so there the clock looks ahead fo
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, compress, islice
+from operator import lt
 from typing import NamedTuple
 
-from bankalloc.sim._trace import Event
+from bankalloc.sim._trace import Event, Step
 from bankalloc.study._settings import Settings, Weight
 
 MAX_SECONDS = 1e100  # Far below the point at which a sum of times could overflow.
@@ -62,6 +63,7 @@ class Clock:
         self.events: Iterator[Event] = iter(events)
         self.wait_unit: Weight = settings.weight or "events"
         self._settings, self._label, self._played = settings, label, 0
+        self._live = self._most_lasting = 0  # QPs: now, and the most that were live for any time.
         self._watch, self._wait_watch = Stopwatch(), Stopwatch(from_zero=True)
         if settings.time_wait and settings.weight is None:
             ahead = list(islice(self.events, _LOOK_AHEAD))
@@ -75,26 +77,42 @@ class Clock:
     def weight(self) -> Weight:
         return self._settings.weight or ("time" if self._watch.elapsed else "events")
 
-    def advance(self, events: Sequence[Event]) -> Ticks:
+    def advance(self, steps: Sequence[Step]) -> Ticks:
+        events, before = [step.event for step in steps], self._watch.elapsed
         seconds, has_times = self._watch.advance(events), self._watch.first is not None
-        for_wait: Sequence[float] | None = None
-        if self._settings.time_wait and self.wait_unit == "time":
-            for_wait = self._wait_watch.advance(events)
-        elif self._settings.time_wait:
-            if has_times and self._settings.weight is None:
-                raise ValueError(
-                    f"{self._label} has times, but none in its first {_LOOK_AHEAD:,} events:"
-                    " say what the time-wait counts, with --weight time or --weight events"
-                )
-            for_wait = range(self._played + 1, self._played + len(events) + 1)
-        self._played += len(events)
+        live = [self._live, *[step.live for step in steps]]
+        lasting = compress(live, map(lt, [before, *seconds], seconds))
+        self._live, self._most_lasting = live[-1], max([self._most_lasting, *lasting])
         times = seconds if self.weight == "time" else None
-        return Ticks(times, seconds if has_times else None, for_wait)
+        return Ticks(times, seconds if has_times else None, self.wait_times(events))
+
+    def wait_times(self, events: Sequence[Event]) -> Sequence[float] | None:
+        """The time-wait's clock at each event. `advance` calls this, so use one or the other."""
+        if not self._settings.time_wait:
+            return None
+        seconds = self._wait_watch.advance(events)
+        if self.wait_unit == "time":
+            return seconds
+        if self._wait_watch.first is not None and self._settings.weight is None:
+            raise ValueError(
+                f"{self._label} has times, but none in its first {_LOOK_AHEAD:,} events:"
+                " say what the time-wait counts, with --weight time or --weight events"
+            )
+        self._played += len(events)
+        return range(self._played - len(events) + 1, self._played + 1)
 
     def stop(self) -> float:
         """The time at which the trace ends, when weighing by time, and otherwise 0."""
-        if self._watch.first is None:
+        if self._watch.first is None and self._wait_watch.first is None:
             check_untimed(self._settings, self._label)
+        by_default = self.weight == "time" and self._settings.weight is None
+        if by_default and self._live > 2 * self._most_lasting:
+            raise ValueError(
+                f"{self._label} ends just as most of its QPs arrive, so by time they would count"
+                f" for nothing: {self._live:,} are live at its end, and at most"
+                f" {self._most_lasting:,} for any length of time. End it with a tick that says how"
+                ' long they stay, or use --weight events (in Python, weight="events")'
+            )
         return self._watch.elapsed if self.weight == "time" else 0.0
 
 

@@ -15,7 +15,7 @@ from bankalloc._errors import NoSpaceError
 from bankalloc.sim._numbering import Numbering
 from bankalloc.sim._objects import Cq, QpRequest, new_request
 from bankalloc.sim._replay import note_event
-from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, Step, TraceObject
+from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, TICK, Step, TraceObject
 from bankalloc.study._clock import Ticks
 
 
@@ -167,4 +167,5 @@ _ACTIONS: dict[str, Callable[[Player, int, TraceObject], None]] = {
     ENDS["cq"]: Player._destroy_cq,
     BEGINS["qp"]: Player._create_qp,
     ENDS["qp"]: Player._destroy_qp,
+    TICK.name: lambda *_: None,
 }
