@@ -1,6 +1,7 @@
 """Run the manual's `pycon` and `console` blocks, and the example programs."""
 
 import doctest
+import gzip
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import BUNDLED, DATA, ROOT
+from tests.support import DATA, ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -30,7 +31,7 @@ def pages_with(language):
 def _in_a_folder_with_the_files_that_the_manual_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    shutil.copy(BUNDLED / "nvme.events", "host.events")
+    Path("host.events").write_bytes(gzip.decompress((DATA / "running/busy.events.gz").read_bytes()))
     shutil.copy(DATA / "listings" / "two-devices-qp.txt", "qps.txt")
 
 

@@ -72,10 +72,11 @@ def test_a_comment_above_bare_qpns_may_say_anything(run):
     assert (json.loads(done.out)["devices"][0]["qpns"], done.err) == ([16, 17], "")
 
 
-def test_a_late_start_is_told_however_little_is_replayed(run):
+def test_a_late_start_is_an_error_in_a_mix_too(run):
     late = DATA / "recordings" / "late-start.events"
     for trace in (late, f"nvme+{late}"):
-        assert "at least 10 older QPs" in run("replay", trace, "--until", 3).err
+        assert (done := run("compare", trace)).status == 2
+        assert "is older than the recording" in done.err
 
 
 def test_a_file_wins_over_a_name_in_a_mix_too(run):

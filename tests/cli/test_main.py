@@ -58,7 +58,8 @@ def test_bad_input_exits_2_with_the_cause(run, arguments, cause):
 
 def test_recorder_prints_the_script(run):
     script = run("recorder").out
-    assert script.startswith('BEGIN { printf("# rdma-events v1')
+    assert "sudo bpftrace --unsafe record.bt 300" in script.partition("\nBEGIN")[0]
+    assert (script.count("system("), script.count("# rdma-events v2")) == (1, 1)
     assert "rdma_restrack_commit_del" in script
 
 
@@ -97,7 +98,7 @@ def test_closed_streams_give_one_line_or_do_no_harm():
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)
         assert cause in done.stderr
     for redirection in ("2>&-", "2</dev/null"):
-        done = in_shell(f"compare {late} {redirection}")
+        done = in_shell(f"compare {late} --repair {redirection}")
         assert (done.returncode, done.stdout[:7]) == (0, "Balance")
 
 

@@ -85,9 +85,9 @@ def test_inspect_reads_the_listings_back(run, format, details):
 
 
 @pytest.mark.parametrize("until", [[], ["--until", 1]])
-def test_a_late_start_warns_once_on_standard_error(run, until):
+def test_a_repaired_late_start_warns_once_on_standard_error(run, until):
     text = "1 destroy_qp dev=a qpn=5\n2 create_cq dev=a cqn=1 ctxn=0\n"
-    done = run("replay", "-", *until, stdin=text)
+    done = run("replay", "-", "--repair", *until, stdin=text)
     assert done.status == 0
     assert done.err.startswith("bankalloc: warning: ")
     assert done.err.count("\n") == 1

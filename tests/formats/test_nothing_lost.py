@@ -126,7 +126,7 @@ def test_untracked_qps_are_left_out_with_the_reason():
 @pytest.mark.parametrize("dropped", ["nothing", "Lost 243 events"])
 def test_lost_events_are_told_once_from_standard_error(dropped):
     text = (FAULTS / "lost-with-stderr.events").read_text().replace(dropped, "")
-    assert repaired(names, text, "Lost 243 events.*record again", also="lost events")
+    assert repaired(names, text, "Lost 243 events.*record again", also="is older")
 
 
 @pytest.mark.parametrize(
@@ -381,9 +381,9 @@ def test_a_bare_qpn_that_could_be_misread_is_refused(wrong):
         qpns(f"8\n9\n{wrong}\n")
 
 
-def test_a_full_map_is_named_and_no_late_start_is_blamed():
+def test_a_full_map_is_named_before_a_late_start_is_blamed():
     cause, path = "'Map full', so creates are missing", FAULTS / "map-full.events"
-    assert repaired(names, path, cause, also="the recording lost events")
+    assert repaired(names, path, cause, also="is older")
 
 
 @pytest.mark.parametrize("first", ["ff", "0x1 2", "16 # mine", "-4"])

@@ -56,15 +56,13 @@ def test_bpftraces_own_lines_are_passed_over():
     assert read("# rdma-events v1\n") == []
 
 
-def test_a_late_start_drops_destroys_of_what_was_not_seen():
-    with pytest.warns(UserWarning, match="began late.*at least 10 older QPs") as caught:
-        assert len(list(read_trace(HERE / "late-start.events"))) == 12
-    assert len(caught) == 1
+def test_in_version_1_an_older_object_is_damage():
+    text = (HERE / "late-start.events").read_text()
+    assert len(repaired(read, text, "QP .* is older than the recording.*record again")) == 12
 
 
-def test_a_late_start_creates_contexts_and_cqs_at_first_use():
-    with pytest.warns(UserWarning, match="began late.*any older QPs"):
-        assert read(START.split("\n", 4)[4]) == EVENTS
+def test_a_repair_creates_older_contexts_and_cqs_at_first_use():
+    assert repaired(read, START.split("\n", 4)[4], "context 0 is older") == EVENTS
 
 
 def test_special_and_driver_qps_get_their_port_and_type():
@@ -98,16 +96,11 @@ def test_a_clock_that_restarts_is_damage():
     )
 
 
-def test_a_late_start_is_told_before_the_first_event():
-    with pytest.warns(UserWarning, match="began late"):
-        next(read_trace(HERE / "late-start.events"))
-
-
 @pytest.mark.parametrize("seed", range(20))
 def test_whatever_is_lost_the_rest_replays(seed):
     random = Random(seed)
     lines = (HERE / "two-devices.events").read_text().splitlines(keepends=True) * 3
-    with pytest.warns(UserWarning, match="lost|goes back"):
+    with pytest.warns(UserWarning, match="lost|goes back|older"):
         events = read("".join(line for line in lines if random.random() > 0.3), "rxe0", repair=True)
     assert {outcome.status for outcome in replay(events, Device())} == {"ok"}
 
@@ -129,7 +122,7 @@ def test_a_last_line_cut_anywhere_never_destroys_the_wrong_qp(ending):
         ("14 destroy_qp dev=a qpn=x", "qpn must be a number"),
         ("14 modify_qp dev=a qpn=2", "unknown event 'modify_qp'"),
         ("destroy_qp dev=a qpn=2", "an event with no timestamp"),
-        ("# rdma-events v2", "a recording of version 'v2'"),
+        ("# rdma-events v3", "a recording of version 'v3'"),
     ],
 )
 def test_damage_before_the_end_gives_line_and_cause(line, cause):

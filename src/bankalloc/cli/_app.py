@@ -28,10 +28,11 @@ def recorder() -> None:
 
     \b
     bankalloc recorder > record.bt
-    sudo bpftrace record.bt > host.events 2>&1
-    bankalloc compare host.events
+    sudo bpftrace --unsafe record.bt 300 > host.events 2>&1
+    bankalloc explain host.events --strategy actual
 
-    It needs bpftrace 0.22. Only before 0.25, put BPFTRACE_PERF_RB_PAGES=1024 after sudo.
+    That records for 300 seconds, or with no number until Ctrl-C. It needs bpftrace 0.22. With
+    --unsafe, the script can run `rdma resource show`, so that it also sees the older QPs.
     """
     print((files("bankalloc.formats") / "record.bt").read_text("utf-8"), end="")
 
