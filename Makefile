@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 NATIVE := setup.py $(wildcard src/bankalloc/_core/*.pyx src/bankalloc/_core/*.pxi src/bankalloc/c/*)
 
 .PHONY: compare test lint test-python test-sanitized test-free-threaded test-lowest test-c test-rtl
-.PHONY: docs bench fuzz mutate clean
+.PHONY: test-recorder docs bench fuzz mutate clean
 
 compare: .venv/.base
 	@$(BIN)/bankalloc compare
@@ -48,13 +48,22 @@ test-free-threaded: .venv/.dev
 
 # The C library without Python, and the layout of all C and C++. .ci/run lists the tools.
 test-c: .venv/.dev
-	clang-format --dry-run --Werror src/bankalloc/c/* tests/c/*.c benchmarks/*.cpp examples/*/*.[ch]pp
+	clang-format --dry-run --Werror src/bankalloc/c/* tests/*/*.c benchmarks/*.cpp examples/*/*.[ch]pp
 	$(BIN)/python -m pytest -n auto --dist loadfile -m c tests/c examples/cpp_device $(ARGS)
 
 # Needs Icarus Verilog and Verilator.
 test-rtl: .venv/.dev
 	$(PIP) install --group rtl
 	$(BIN)/python -m pytest examples/rtl_allocator/test_*.py
+
+# The recorder on a real kernel, under QEMU. Needs root, and Debian or Ubuntu on x86-64.
+GUEST ?= build/guest
+test-recorder: .venv/.dev $(GUEST)/initrd.cpio
+	GUEST=$(GUEST) $(BIN)/python -m pytest -m kernel tests/kernel $(ARGS)
+
+$(GUEST)/initrd.cpio: tests/kernel/build_guest.sh tests/kernel/init.sh tests/kernel/job.c
+	command -v debootstrap || { apt-get update -qq && apt-get install -y -qq debootstrap; }
+	tests/kernel/build_guest.sh $(GUEST)
 
 # The tests again, with each dependency at the lowest version that pyproject.toml allows. They run
 # on the Python engine, since only that one has a dependency, so CI needs no test-python besides.
