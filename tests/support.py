@@ -36,6 +36,12 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+def still_defined(figures):
+    """A release's figures. Up to 0.5 affinity counted creates, which agrees only at 100%."""
+    changed = ("affinity", "send_affinity")
+    return {k: v for k, v in figures.items() if k not in changed or v in (1, "1.0", None, "")}
+
+
 def bank_under(masks, id):
     return sum((id & mask).bit_count() % 2 << bit for bit, mask in enumerate(masks))
 

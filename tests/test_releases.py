@@ -17,7 +17,7 @@ from bankalloc.formats import ListedQp, read_trace, write_trace
 from bankalloc.sim import STRATEGIES, Device, Event, Geometry, as_strategy, replay
 from tests import subclasses
 from tests.sim.test_device import carry_on
-from tests.support import BUNDLED, DATA, ROOT
+from tests.support import BUNDLED, DATA, ROOT, still_defined
 
 STORED = DATA / "stored"
 LATEST = "geometry", "peak_cq_bank_load"
@@ -215,7 +215,10 @@ def test_other_objects_from_version_3_load_whole(third):
         assert [stored.alloc() for _ in range(49)] == [fresh.alloc() for _ in range(49)]
     assert third["geometry"] == Geometry()
     results = study.compare(["servers"], ["ida", "banked"], weight="time", time_wait=2)
-    assert third["results"] == without(results, "peak_bank_load", *LATEST)
+    changed = "affinity", "send_affinity"
+    assert without(third["results"], *changed) == without(
+        results, "peak_bank_load", *changed, *LATEST
+    )
     assert third["summaries"] == [
         replace(each, time_wait=0, weight="events") for each in study.summarize(third["results"])
     ]
@@ -254,7 +257,8 @@ def test_every_released_figure_holds(version, geometry, options, figures, monkey
         monkeypatch.setattr("bankalloc.sim._strategies._base.counts_reserved", lambda _: True)
     workloads, strategies = ([row[key] for row in figures] for key in ("workload", "strategy"))
     results = study.compare(workloads, strategies, Geometry(**geometry), **options)
-    assert [{key: getattr(result, key) for key in figures[0]} for result in results] == figures
+    for result, then in zip(results, map(still_defined, figures), strict=True):
+        assert {key: getattr(result, key) for key in then} == then
 
 
 @pytest.mark.parametrize("package", ["", ".sim", ".formats", ".study", ".testing"])

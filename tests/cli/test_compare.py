@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from bankalloc.cli import _terminal
 from bankalloc.sim import STRATEGIES, Geometry
 from bankalloc.study import WORKLOADS, compare
-from tests.support import BUNDLED, DATA
+from tests.support import BUNDLED, DATA, still_defined
 
 KEYS = [
     *("workload", "strategy", "imbalance", "cq_imbalance", "peak_live", "peak_spread", "reuses"),
@@ -240,7 +240,7 @@ def test_a_table_of_dashes_is_left_out_and_the_misleading_ones_have_notes(run):
 def holds(old, new):
     """Whether a JSON value is the old one, but for keys that were added."""
     if isinstance(old, dict):
-        return all(key in new and holds(each, new[key]) for key, each in old.items())
+        return all(key in new and holds(each, new[key]) for key, each in still_defined(old).items())
     if isinstance(old, list):
         return len(old) == len(new) and all(map(holds, old, new))
     return old == new

@@ -44,3 +44,12 @@ def over_even_share(found, busiest):
 def floor(qps, loads, k):
     on_cq = Counter(qp.send_cq for qp in qps if qp.send_cq)
     return max(ceil(len(qps) / len(loads)), ceil(max(on_cq.values(), default=0) / k))
+
+
+def affinity(found, cqs, k):
+    part = whole = 0
+    for _, qps, _, weight in found:
+        for qp in filter(lambda qp: qp.send_cq, qps):
+            banks = {cq.bank for name in cqs if (cq := getattr(qp, name))}
+            part, whole = part + weight * (banks == {qp.bank // k}), whole + weight
+    return part / whole if whole else None

@@ -129,3 +129,8 @@ def test_memory_that_cannot_be_measured_is_none():
     finally:
         tracemalloc.stop()
     assert (banked.bytes_per_id > 0, closes.bytes_per_id) == (True, None)
+
+
+def test_short_connections_do_not_hide_the_long_lived_qps_that_spilled():
+    (result,) = compare([DATA / "running" / "twin.events.gz"], ["adaptive:slack=1.5"])
+    assert round(result.affinity, 2) == 0.73

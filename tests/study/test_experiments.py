@@ -56,12 +56,12 @@ def test_an_executor_changes_neither_results_nor_order_nor_warnings(make):
     def run(executor):
         workloads = {
             "a": "grow:clients=9",
-            "late": DATA / "recordings" / "late-start.events",
+            "late": DATA / "faults" / "untracked-qps.events",
             "once": events("channels:peers=2"),
             "kept": list(events("channels:peers=3")),
         }
         strategies = ["adaptive:slack=1,2,3,4,5,6,7,8", subclasses.Counted, "optimum"]
-        with pytest.warns(BankAllocWarning, match="began late") as caught:
+        with pytest.warns(BankAllocWarning, match="numbered 0") as caught:
             results = compare(workloads, strategies, seeds=2, history=True, executor=executor)
         assert len(caught) == 1
         return results

@@ -47,6 +47,8 @@ def test_balance_and_its_floor_are_as_defined(events, strategy, geometry, weight
     assert result.imbalance == oracle.over_even_share(found, lambda _, loads: max(loads))
     assert result.affinity_floor == oracle.over_even_share(found, partial(oracle.floor, k=k))
     assert result.peak_bank_load == max((max(loads) for _, _, loads, _ in found), default=0)
+    for name, cqs in ("send_affinity", ["send_cq"]), ("affinity", ["send_cq", "recv_cq"]):
+        assert getattr(result, name) == oracle.affinity(found, cqs, k)
     if result.send_affinity == 1 and result.imbalance:
         assert result.affinity_floor <= result.imbalance
 

@@ -1,15 +1,17 @@
-"""Whether a run is measured by time or by events. Nothing else decides that.
+"""Whether a run is measured by time or by events, and what each sample weighs.
 
-By default, a workload is weighted by time if time passes in it. Its events are not held, so that is
-known only once it has happened. Until then every sample has lasted 0 seconds, so the observers
-count samples, and drop those counts when they first get times.
+Nothing else decides that. By default, a workload is weighted by time if time passes in it. Its
+events are not held, so that is known only once it has happened. Until then each sample counts once.
+When time first passes, those samples turn out to have lasted 0 seconds, and the `Weights` of that
+batch say to start over.
 
 A time-wait must have its unit from the start, so there the clock looks ahead for a time.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import chain, compress, islice
-from operator import lt
+from operator import add, lt, mul, sub
 from typing import NamedTuple
 
 from bankalloc.sim._trace import Event, Step
@@ -54,6 +56,43 @@ class Ticks(NamedTuple):
     times: Sequence[float] | None  # The elapsed seconds, when weighing by time.
     seconds: Sequence[float] | None  # The same under either weight, once there are times.
     for_wait: Sequence[float] | None  # In the unit of the time-wait, if there is one.
+    starts_over: bool = False  # Whether the batch before this one was weighted by events.
+
+
+class Weights(NamedTuple):
+    """A sample's weight is known when the next comes. So each of a batch's samples brings the
+    weight of the one before it, and the end of the trace brings that of the last.
+    """
+
+    of_previous: Sequence[float]
+    starts_over: bool = False  # Whether all earlier weights must be forgotten.
+
+
+class Weigher:
+    """Weighs one series of samples, which are given by their indexes in a batch."""
+
+    def __init__(self) -> None:
+        self._since = 0.0
+
+    def weigh(self, samples: Collection[int], ticks: Ticks) -> Weights:
+        if (times := ticks.times) is None:
+            return Weights([1] * len(samples))
+        starts = [self._since, *[times[index] for index in samples]]
+        self._since = starts[-1]
+        return Weights(list(map(sub, starts[1:], starts)), ticks.starts_over)
+
+
+class WeightedSum:
+    """The sum of a value over the samples, each time multiplied by the sample's weight."""
+
+    def __init__(self) -> None:
+        self.total, self._latest = 0.0, 0
+
+    def add(self, values: list[int], weights: Weights) -> None:
+        products = map(mul, [self._latest, *values], weights.of_previous)
+        # Not with `sum`, which rounds floats differently from Python 3.12 on.
+        self.total = reduce(add, products, 0.0 if weights.starts_over else self.total)
+        self._latest = values[-1] if values else self._latest
 
 
 class Clock:
@@ -61,7 +100,7 @@ class Clock:
 
     def __init__(self, events: Iterable[Event], settings: Settings, label: str) -> None:
         self.events: Iterator[Event] = iter(events)
-        self.wait_unit: Weight = settings.weight or "events"
+        self.wait_unit = (settings.weight or "events") if settings.time_wait else None
         self._settings, self._label, self._played = settings, label, 0
         self._live = self._most_lasting = 0  # QPs: now, and the most that were live for any time.
         self._watch, self._wait_watch = Stopwatch(), Stopwatch(from_zero=True)
@@ -77,18 +116,28 @@ class Clock:
     def weight(self) -> Weight:
         return self._settings.weight or ("time" if self._watch.elapsed else "events")
 
+    @property
+    def seconds(self) -> float | None:
+        """From the first time to the latest."""
+        return None if self._watch.first is None else self._watch.elapsed
+
     def advance(self, steps: Sequence[Step]) -> Ticks:
-        events, before = [step.event for step in steps], self._watch.elapsed
-        seconds, has_times = self._watch.advance(events), self._watch.first is not None
+        events, before, weight = [step.event for step in steps], self._watch.elapsed, self.weight
+        seconds = self._watch.advance(events)
         live = [self._live, *[step.live for step in steps]]
         lasting = compress(live, map(lt, [before, *seconds], seconds))
         self._live, self._most_lasting = live[-1], max([self._most_lasting, *lasting])
+        return self._ticks(seconds, self.wait_times(events), self.weight != weight)
+
+    def _ticks(
+        self, seconds: list[float], for_wait: Sequence[float] | None, starts_over: bool
+    ) -> Ticks:
         times = seconds if self.weight == "time" else None
-        return Ticks(times, seconds if has_times else None, self.wait_times(events))
+        return Ticks(times, None if self.seconds is None else seconds, for_wait, starts_over)
 
     def wait_times(self, events: Sequence[Event]) -> Sequence[float] | None:
         """The time-wait's clock at each event. `advance` calls this, so use one or the other."""
-        if not self._settings.time_wait:
+        if self.wait_unit is None:
             return None
         seconds = self._wait_watch.advance(events)
         if self.wait_unit == "time":
@@ -101,8 +150,8 @@ class Clock:
         self._played += len(events)
         return range(self._played - len(events) + 1, self._played + 1)
 
-    def stop(self) -> float:
-        """The time at which the trace ends, when weighing by time, and otherwise 0."""
+    def stop(self) -> Ticks:
+        """The clock at the trace's end, as if for one more event."""
         if self._watch.first is None and self._wait_watch.first is None:
             check_untimed(self._settings, self._label)
         by_default = self.weight == "time" and self._settings.weight is None
@@ -113,7 +162,7 @@ class Clock:
                 f" {self._most_lasting:,} for any length of time. End it with a tick that says how"
                 ' long they stay, or use --weight events (in Python, weight="events")'
             )
-        return self._watch.elapsed if self.weight == "time" else 0.0
+        return self._ticks([self._watch.elapsed], None, False)
 
 
 def check_untimed(settings: Settings, label: str) -> None:

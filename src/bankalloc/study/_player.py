@@ -5,7 +5,7 @@ for each QP. It plays a batch of steps straight on the numbering engine, and ret
 observers in `_metrics` to read.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from numbers import Real
@@ -13,10 +13,12 @@ from typing import Any
 
 from bankalloc._errors import NoSpaceError
 from bankalloc.sim._numbering import Numbering
-from bankalloc.sim._objects import Cq, QpRequest, new_request
+from bankalloc.sim._objects import QpRequest, new_request
 from bankalloc.sim._replay import note_event
 from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, TICK, Step, TraceObject
-from bankalloc.study._clock import Ticks
+from bankalloc.study._clock import Ticks, Weigher, Weights
+
+_NO_WEIGHTS = Weights(())
 
 
 @dataclass(slots=True)
@@ -26,8 +28,8 @@ class Change:
     index: int  # Of the step, in its batch.
     number: int
     bank: int
-    send_cq: Cq | None
-    request: QpRequest | None  # What it was created with, or None for a destroy.
+    request: QpRequest  # What it was created with.
+    delta: int  # 1 for a create, and -1 for a destroy.
     live: int
     busiest: int
     emptiest: int
@@ -39,26 +41,25 @@ class Log:
 
     The loads are sampled after each step that changes them. Closing a context can make many
     changes in one step, so a sample is the last change of its step. Samples are keyed by index.
+    A run's last log has no steps, and brings the weights of the last samples.
     """
 
     steps: Sequence[Step]
     played: int  # The events before this batch.
-    times: Sequence[float] | None  # This and the next are as in `Ticks`.
-    seconds: Sequence[float] | None = None
+    ticks: Ticks
     qp_changes: list[Change] = field(default_factory=list)
     qp_samples: dict[int, Change] = field(default_factory=dict)
     live_cqs: dict[int, int] = field(default_factory=dict)
     busiest_cq_load: dict[int, int] = field(default_factory=dict)
     refused: int = 0  # Creates of either kind.
     probes: float = 0
-
-    def times_of(self, samples: Iterable[int]) -> list[float] | None:
-        return None if self.times is None else [self.times[index] for index in samples]
+    qp_weights: Weights = _NO_WEIGHTS
+    cq_weights: Weights = _NO_WEIGHTS
 
     def follow(self, loads: list[int]) -> Iterator[Change]:
         """Apply the changes of QPs to `loads`, and pause at each sample."""
         for change in self.qp_changes:
-            loads[change.bank] += 1 if change.request else -1
+            loads[change.bank] += change.delta
             if self.qp_samples[change.index] is change:
                 yield change
 
@@ -72,21 +73,27 @@ class Player:
         self._objects: dict[TraceObject | None, Any] = {None: None}
         self._qpns: dict[TraceObject, int] = {}  # Of each QP that got one.
         self._requests: dict[object, QpRequest] = {}  # They are slow to make, and most repeat.
-        self._log = Log((), 0, None)
+        self._qp_weigher, self._cq_weigher, self._played = Weigher(), Weigher(), 0
 
     def play(self, steps: Sequence[Step], ticks: Ticks) -> Log:
-        times, seconds, for_wait = ticks
-        self._log = Log(steps, self._log.played + len(self._log.steps), times, seconds)
+        log = self._log = Log(steps, self._played, ticks)
         self._requests.clear()
         try:
             for index, step in enumerate(steps):
-                if for_wait:
-                    self.numbering.advance(for_wait[index])
+                if ticks.for_wait:
+                    self.numbering.advance(ticks.for_wait[index])
                 _ACTIONS[step.op.name](self, index, step.target)
         except Exception as error:
             note_event(error, step.event, self.numbering.name)
             raise
-        return self._log
+        self._played += len(steps)
+        log.qp_weights = self._qp_weigher.weigh(log.qp_samples, ticks)
+        log.cq_weights = self._cq_weigher.weigh(log.live_cqs, ticks)
+        return log
+
+    def finish(self, end: Ticks) -> Log:
+        qps, cqs = self._qp_weigher.weigh([0], end), self._cq_weigher.weigh([0], end)
+        return Log((), self._played, end, qp_weights=qps, cq_weights=cqs)
 
     def _open_context(self, index: int, ctx: TraceObject) -> None:
         event = self._log.steps[index].event
@@ -111,46 +118,44 @@ class Player:
             self._log_cqs(index)
 
     def _create_qp(self, index: int, qp: TraceObject) -> None:
-        key = qp.ctx, qp.send_cq, qp.recv_cq, qp.arguments
-        if (request := self._requests.get(key)) is None:
-            if (request := self._request_for(qp)) is None:
-                return
-            self._requests[key] = request
+        if (request := self._request_for(qp)) is None:
+            return
         try:
             qpn = self.numbering.take_qpn(request)
         except NoSpaceError:
             self._log.refused += 1
             return
         self._qpns[qp] = qpn
-        self._log_qp(index, qpn, self.numbering.qpns.bank_of[qpn], request.send_cq, request)
+        self._log_qp(index, qpn, self.numbering.qpns.bank_of[qpn], request, +1)
         probes = getattr(self.numbering.strategy, "probes", 0)
         self._log.probes += probes if type(probes) is int and probes >= 0 else self._count(probes)
 
     def _destroy_qp(self, index: int, qp: TraceObject) -> None:
-        if (qpn := self._qpns.pop(qp, None)) is not None:
-            bank = self.numbering.release_qpn(qpn)
-            self._log_qp(index, qpn, bank, self._objects[qp.send_cq], None)
+        if (qpn := self._qpns.pop(qp, None)) is not None and (request := self._request_for(qp)):
+            self._log_qp(index, qpn, self.numbering.release_qpn(qpn), request, -1)
 
     def _log_cqs(self, index: int) -> None:
         loads, log = self.numbering.cqns.loads, self._log
         log.live_cqs[index], log.busiest_cq_load[index] = loads.total, loads.largest
 
-    def _log_qp(
-        self, index: int, qpn: int, bank: int, cq: Cq | None, request: QpRequest | None
-    ) -> None:
+    def _log_qp(self, index: int, qpn: int, bank: int, request: QpRequest, delta: int) -> None:
         loads, log = self.numbering.qpns.loads, self._log
-        change = Change(index, qpn, bank, cq, request, loads.total, loads.largest, loads.smallest)
+        live, busiest, emptiest = loads.total, loads.largest, loads.smallest
+        change = Change(index, qpn, bank, request, delta, live, busiest, emptiest)
         log.qp_changes.append(change)
         log.qp_samples[index] = change
 
     def _request_for(self, qp: TraceObject) -> QpRequest | None:
         """None for a GSI or SMI QP, and for a QP whose CQ was refused."""
+        key = qp.ctx, qp.send_cq, qp.recv_cq, qp.arguments
+        if request := self._requests.get(key):
+            return request
         objects, (type, sges, port) = self._objects, qp.arguments
         if type in SPECIAL_QPNS or qp.send_cq not in objects or qp.recv_cq not in objects:
             return None
-        return new_request(
-            objects[qp.ctx], type, objects[qp.send_cq], objects[qp.recv_cq], sges, port
-        )
+        ctx, send, recv = objects[qp.ctx], objects[qp.send_cq], objects[qp.recv_cq]
+        request = self._requests[key] = new_request(ctx, type, send, recv, sges, port)
+        return request
 
     def _count(self, probes: Any) -> float:
         if isinstance(probes, Real) and 0 <= float(probes) < inf:
