@@ -10,7 +10,8 @@ from random import Random
 import pytest
 
 from bankalloc import BankAllocator, NoSpaceError
-from bankalloc.sim import Banked, BitmapScan, Device, Event, Geometry, as_strategy, replay
+from bankalloc.formats import write_trace
+from bankalloc.sim import Banked, BitmapScan, Device, Event, Geometry, Hooks, as_strategy, replay
 from bankalloc.study import bench, compare, events, explain
 from tests.support import DATA
 
@@ -65,7 +66,43 @@ def test_a_record_gives_back_its_reuses_and_failures(strategy):
     assert min(result.failures, result.reuses) > 20
     outcomes = replay(device.events, Device(strategy, small, time_wait=2))
     assert [o.number for o in outcomes if o.event.op == "create_qp" and o.created] == qpns
-    assert compare({"run": device.events}, ["banked"])[0].peak_live <= result.peak_live + 1
+    assert compare({"run": device.events}, ["actual"])[0].failures == refused
+
+
+@pytest.mark.parametrize("kind", ["qp", "cq"])
+def test_a_refused_create_that_another_strategy_grants_gives_no_figure(kind, tmp_path):
+    device = Device(geometry=Geometry(num_qps=9, num_cqs=1), record=True)
+    with suppress(NoSpaceError):
+        for _ in range(2):
+            getattr(device, f"create_{kind}")()
+    write_trace(device.events, path := tmp_path / "run.csv")
+    for workload in (device.events, path, f"nvme+{path}:rate=5"):
+        with pytest.raises(ValueError, match=r"banked grants.*run the model under this strategy"):
+            explain(workload, "banked")
+    kept = [event for event in device.events if event.name != "refused"]
+    assert compare({"run": kept}, ["banked"])[0].failures == 0
+
+
+def test_a_record_gives_back_a_run_with_rollbacks():
+    class Firmware(Hooks):
+        fails = True
+
+        def post_create_qp(self, _):
+            if self.fails:
+                raise TimeoutError
+
+        post_create_cq = post_open_context = post_create_qp
+
+    device = Device(hooks=(hooks := Firmware()), record=True)
+    for call in (device.open_context, device.create_cq, device.create_qp):
+        with pytest.raises(TimeoutError):
+            call()
+    assert [(e.name, e.qpn) for e in device.events[-2:]] == [("qp8", 8), ("qp8", None)]
+    hooks.fails = False
+    run = [device.create_qp().qpn for _ in range(3)]
+    outcomes = list(replay(device.events, twin := Device()))
+    assert ([outcome.number for outcome in outcomes[6:]], run[0]) == (run, 16)
+    assert twin.open_context().id == device.open_context().id
 
 
 def test_probes_are_not_guessed_for_a_subclass_with_its_own_search():

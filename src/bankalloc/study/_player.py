@@ -5,6 +5,7 @@ for each QP. It plays a batch of steps straight on the numbering engine, and ret
 observers in `_metrics` to read.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
@@ -15,7 +16,7 @@ from bankalloc._errors import NoSpaceError
 from bankalloc.sim._numbering import Numbering
 from bankalloc.sim._objects import QpRequest, new_request
 from bankalloc.sim._replay import note_event
-from bankalloc.sim._trace import BEGINS, ENDS, SPECIAL_QPNS, TICK, Step, TraceObject
+from bankalloc.sim._trace import BEGINS, ENDS, REFUSED, SPECIAL_QPNS, TICK, Step, TraceObject
 from bankalloc.study._clock import Ticks, Weigher, Weights
 
 _NO_WEIGHTS = Weights(())
@@ -114,6 +115,8 @@ class Player:
 
     def _destroy_cq(self, index: int, target: TraceObject) -> None:
         if cq := self._objects.pop(target, None):
+            if target.name.endswith(REFUSED):
+                self._check_grant(target)
             self.numbering.destroy_cq(cq)
             self._log_cqs(index)
 
@@ -132,7 +135,21 @@ class Player:
 
     def _destroy_qp(self, index: int, qp: TraceObject) -> None:
         if (qpn := self._qpns.pop(qp, None)) is not None and (request := self._request_for(qp)):
+            if qp.name.endswith(REFUSED):
+                self._check_grant(qp)
             self._log_qp(index, qpn, self.numbering.release_qpn(qpn), request, -1)
+
+    def _check_grant(self, ended: TraceObject) -> None:
+        """A queue that a device refused has no lifetime, so no figure can count it."""
+        if not re.fullmatch(rf"(p[0-9]+\.)*{REFUSED}", ended.name):  # A mix adds the part.
+            return
+        if self.numbering.knows_cqns:
+            raise ValueError(
+                f"{self.numbering.name} grants a create that the recording device refused, and"
+                " nobody knows how long that queue would have lived: run the model under this"
+                f" strategy, or leave out the events named {REFUSED!r}"
+            )
+        self._log.refused += ended.kind == "cq"  # `actual` has no CQNs to learn this from.
 
     def _log_cqs(self, index: int) -> None:
         loads, log = self.numbering.cqns.loads, self._log
