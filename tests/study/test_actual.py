@@ -2,6 +2,7 @@
 
 import io
 import re
+import tracemalloc
 from collections import Counter
 from dataclasses import replace
 from math import ceil
@@ -116,3 +117,18 @@ def test_a_figure_shows_its_imbalance_as_a_level():
         line.get_ydata() for line in draw(results).axes[1].lines if line.get_linestyle() == ":"
     ]
     assert [results[0].imbalance] * 2 in map(list, levels)
+
+
+@pytest.mark.parametrize("before", [0, 1])
+def test_it_holds_no_events(before):
+    def trace():
+        yield from created(9)[:before]
+        for _ in range(15_000):
+            yield from (Event("create_cq", "cq"), Event("destroy_cq", "cq"))
+        yield Event("create_qp", "last", qpn=10)
+
+    tracemalloc.start()
+    result = actual(trace(), time=True)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (result.peak_live, peak < 1e6) == (before + 1, True)  # The events take 4 MB.

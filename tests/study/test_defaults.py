@@ -1,7 +1,10 @@
 """With no option given, a figure answers the question that was asked."""
 
 import ctypes
+import os
 import platform
+import subprocess
+import sys
 import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
@@ -171,3 +174,29 @@ def test_memory_that_cannot_be_measured_is_none():
 def test_short_connections_do_not_hide_the_long_lived_qps_that_spilled():
     (result,) = compare([DATA / "running" / "twin.events.gz"], ["adaptive:slack=1.5"])
     assert round(result.affinity, 2) == 0.73
+
+
+SMALL_BLOCKS = """
+import numpy
+from bankalloc import BankAllocator
+from bankalloc.study import bench
+
+def holding(block):
+    class Holds(BankAllocator):
+        def __init__(self, size, num_banks, reserved):
+            super().__init__(size, num_banks, reserved=reserved)
+            self.blocks = [block() for _ in range(1000)]
+    return Holds
+
+kinds = [lambda: None, lambda: bytes(367), lambda: numpy.zeros(400, "u1")]
+*_, none, plain, arrays = bench(list(map(holding, kinds)), size=2048, live=1000, time_wait=0)
+print(plain.bytes_per_id - none.bytes_per_id, arrays.bytes_per_id - none.bytes_per_id)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs mallinfo2")
+@pytest.mark.parametrize("allocator", ["default", "malloc"])
+def test_small_blocks_count_once_wherever_they_come_from(allocator):
+    environment = os.environ | {"PYTHONMALLOC": allocator}
+    printed = subprocess.check_output([sys.executable, "-c", SMALL_BLOCKS], env=environment)
+    assert list(map(float, printed.split())) == pytest.approx([400, 400 + 112], rel=0.1)

@@ -7,7 +7,7 @@ from multiprocessing import get_context
 import pytest
 
 from bankalloc import BankAllocWarning
-from bankalloc.sim import Banked, Geometry
+from bankalloc.sim import Banked, Event, Geometry
 from bankalloc.study import Summary, compare, events, summarize
 from tests import subclasses
 from tests.support import DATA
@@ -154,4 +154,16 @@ def test_a_run_that_is_given_twice_counts_once(baseline):
 def test_equal_results_without_a_seed_keep_the_others_paired():
     runs = ((1, 2), (1, 4), (5, 7))
     results = [r for a, b in runs for r in made_up("a", {None: a}) + made_up("b", {None: b})]
-    assert [(s.runs, s.mean) for s in summarize(results, baseline="a")] == [(2, 0), (3, 2)]
+    assert [(s.runs, s.mean) for s in summarize(results, baseline="a")] == [(3, 0), (3, 2)]
+
+
+def test_runs_without_a_seed_all_count_unless_all_are_equal():
+    def run(count, strategy="ida", **options):
+        trace = [Event("create_qp", str(n)) for n in range(count)]
+        return compare({"w": trace}, [strategy], **options)[0]
+
+    runs = [run(count) for count in (1, 1, 1, 9)]
+    assert [(s.runs, s.mean) for s in summarize(runs, "peak_live")] == [(4, 3)]
+    assert summarize([run(5), run(5, history=True)])[0].runs == 1
+    _, against = summarize([*runs, *[run(1, "banked")] * 4], "peak_live", baseline="ida")
+    assert (against.runs, against.mean) == (4, -2)

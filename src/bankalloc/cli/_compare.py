@@ -22,7 +22,7 @@ from bankalloc.study._metrics import COLUMNS
 from bankalloc.study._plots import check_rows, check_target
 from bankalloc.study._settings import combinations
 from bankalloc.study._summary import GEOMETRY_FIELDS, Conditions, check_baseline, conditions_of
-from bankalloc.study._workloads._names import Named, is_mix, swept
+from bankalloc.study._workloads._names import Named, swept
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
 
@@ -105,7 +105,7 @@ def compare(
 
 def _workloads(traces: list[str], names: list[str]) -> list[Named]:
     for name in names:
-        if name.partition(":")[0] not in study.WORKLOADS and not is_mix(name):
+        if name.partition(":")[0] not in study.WORKLOADS and "+" not in name:
             raise ValueError(f"unknown workload {name!r}: use one of {', '.join(study.WORKLOADS)}")
     found = [each for trace in traces for each in swept(trace, files_first=True)]
     return found + [each for name in names for each in swept(name)]

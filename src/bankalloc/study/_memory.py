@@ -1,7 +1,8 @@
 """How much memory an object holds: what Python allocates for it, and what C takes with `malloc`.
 
 `tracemalloc` sees the first, and glibc's `mallinfo2` the second. Tracing uses `malloc` too, so the
-two are measured in separate runs. Python's large blocks show in both, and count once.
+two are measured in separate runs. Some of Python's blocks come from `malloc` and show in both.
+They count once.
 """
 
 import gc
@@ -12,7 +13,6 @@ from contextlib import ExitStack, suppress
 from bankalloc.sim._strategies._factory import close
 
 _LARGEST_SMALL_BLOCK = 512  # Python gets a larger one from malloc.
-_BLOCK_OVERHEAD = 24  # The most that malloc adds to a block.
 _NOISE = 2048  # malloc counts the small blocks that it keeps for reuse as taken.
 _PROBE = 100_000
 
@@ -29,14 +29,16 @@ def bytes_held(make: Callable[[], object], by_malloc: bool) -> int | None:
         made = make()
         gc.collect()
         traced = max(tracemalloc.get_traced_memory()[0] - before, 0)
-        sizes = [each.size for each in tracemalloc.take_snapshot().traces] if by_malloc else []
+        blocks = tracemalloc.take_snapshot().traces if by_malloc else []
     close(made)
     del made
     if not by_malloc:
         return traced
     if was_tracing or (taken := _malloc_counter()) is None:
         return None
-    seen_by_both = sum(size + _BLOCK_OVERHEAD for size in sizes if size > _LARGEST_SMALL_BLOCK)
+    # A block in a domain of its own, as NumPy's data is, has not come through Python's allocator.
+    pooled = _LARGEST_SMALL_BLOCK if _python_has_pools(taken) else 0
+    seen_by_both = sum(_chunk(each.size) for each in blocks if each.size > pooled or each.domain)
     gc.collect()
     before = taken()
     made = make()
@@ -44,6 +46,17 @@ def bytes_held(make: Callable[[], object], by_malloc: bool) -> int | None:
     untraced = taken() - before - seen_by_both
     close(made)
     return traced + (untraced if untraced > _NOISE else 0)
+
+
+def _chunk(size: int) -> int:
+    """What glibc takes for a block: a header of 8 bytes more, in steps of 16."""
+    return max((size + 8 + 15) // 16 * 16, 32)
+
+
+def _python_has_pools(taken: Callable[[], int]) -> bool:
+    """Whether Python's small blocks bypass malloc, as they do without PYTHONMALLOC=malloc."""
+    before, blocks = taken(), [bytes(400) for _ in range(_PROBE // 400)]
+    return taken() - before < 400 * len(blocks) // 2
 
 
 def _malloc_counter() -> Callable[[], int] | None:

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cache
 from itertools import chain, count
 from math import cos, pi, sin, sqrt, tan
+from operator import attrgetter
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
 from bankalloc.study._workloads._names import is_mix
 
+_metrics_of = attrgetter(*METRICS)
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
 
 # The metrics that tables and figures show at their worst over the seeds.
@@ -129,9 +131,10 @@ def summarize(
 ) -> list[Summary]:
     """The mean and Student's 95% interval for each workload and strategy. None is skipped.
 
-    Results that differ in `geometry`, `time_wait` or `weight` are never pooled, and a run that is
-    given twice counts once. With `baseline`, the label of one of the strategies, the figures are of
-    the differences: each strategy minus the baseline, on the same seed or else in their order.
+    Results that differ in `geometry`, `time_wait` or `weight` are never pooled. A seed that is
+    given twice counts once, and so do results without a seed if all have the same metrics. With
+    `baseline`, the label of one of the strategies, the figures are of the differences: each
+    strategy minus the baseline, on the same seed or else in their order.
 
     Raises:
         ValueError: two different results have the same labels, settings and seed.
@@ -142,11 +145,11 @@ def summarize(
     check_baseline(baseline, [strategy for _, strategy in cells])
     summaries = []
     for (each, strategy), runs in cells.items():
+        bases = runs if baseline is None else cells.get((each, baseline), {})
+        pairs = _distinct_runs([(runs[key], bases[key]) for key in runs if key in bases])
         if baseline is None:
-            values = [getattr(result, metric) for result in dict.fromkeys(runs.values())]
+            values = [getattr(result, metric) for result, _ in pairs]
         else:
-            bases = cells.get((each, baseline), {})
-            pairs = dict.fromkeys((runs[key], bases[key]) for key in runs if key in bases)
             values = [_difference(result, base, metric) for result, base in pairs]
         known = [value for value in values if value is not None]
         summary = Summary(each.workload, strategy, len(known), *_interval(known))
@@ -171,12 +174,20 @@ def _cells(results: Iterable[Result]) -> dict[tuple[Conditions, str], dict[str, 
     for result in results:
         runs = cells[conditions_of(result), result.strategy]
         key = f"run {len(runs)}" if result.seed is None else f"seed {result.seed}"
-        if runs.setdefault(key, result) != result:
+        if _metrics_of(runs.setdefault(key, result)) != _metrics_of(result):
             raise ValueError(
                 f"two different results are of {result.strategy} on {result.workload},"
                 f" with the same settings and {key}: give them labels of their own"
             )
     return cells
+
+
+def _distinct_runs(pairs: list[tuple[Result, Result]]) -> list[tuple[Result, Result]]:
+    """Of those without a seed, only the first if nothing tells them apart."""
+    unseeded = [pair for pair in pairs if pair[0].seed is None]
+    if len({tuple(map(_metrics_of, pair)) for pair in unseeded}) == 1:
+        return [pair for pair in pairs if pair[0].seed is not None] + unseeded[:1]
+    return pairs
 
 
 def _difference(result: Result, base: Result, metric: str) -> Any:

@@ -92,9 +92,9 @@ def single(spec: Any, files_first: bool = False) -> Any:
 
 
 def is_mix(text: str) -> bool:
-    """Whether text has several parts, of which some are workloads or files."""
-    pieces = _PLUS.split(text)
-    return len(pieces) > 1 and not _as_file(text) and any(map(_is_known, pieces))
+    """Whether text has several parts, and each is a workload or a file."""
+    parts = _split(text) if 0 < len(_PLUS.findall(text)) < MAX_PARTS else []
+    return len(parts) > 1 and all(map(_is_known, parts))
 
 
 def _split(text: str) -> list[str]:
