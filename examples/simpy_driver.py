@@ -1,7 +1,6 @@
 """A driver model in SimPy: many clients, slow firmware that sometimes fails, and a leak check.
 
-Dead QPNs wait on SimPy's clock. The device records itself, and `compare` then plays that record
-under other strategies.
+Dead QPNs wait on SimPy's clock. The device records itself, and `compare` then measures that record.
 
 Run it with `python examples/simpy_driver.py`. It needs `pip install simpy`.
 """
@@ -38,14 +37,14 @@ class FlakyFirmware(Hooks):
 
 
 class Host:
-    def __init__(self, seed: int) -> None:
-        self.env, self.random = simpy.Environment(), Random(seed)
+    def __init__(self, strategy: str) -> None:
+        self.env, self.random = simpy.Environment(), Random(1)
         hooks = FlakyFirmware(self.random)
-        self._device = Device(
-            "hns-context", GEOMETRY, hooks=hooks, time_wait=TIME_WAIT, record=True
-        )
+        self._device = Device(strategy, GEOMETRY, hooks=hooks, time_wait=TIME_WAIT, record=True)
         self.mailbox = simpy.Resource(self.env, capacity=2)
         self.tally: Counter[str] = Counter()
+        for _ in range(300):
+            self.env.process(self.client())
 
     @property
     def device(self) -> Device:
@@ -93,9 +92,7 @@ class Host:
 
 
 def main() -> None:
-    host = Host(seed=1)
-    for _ in range(300):
-        host.env.process(host.client())
+    host = Host("hns-context")
     host.env.run(until=60)
     print("QP loads at time 60:", *host.device.qp_loads)
     print("QPNs waiting then:", len(host.device.waiting))
@@ -108,11 +105,12 @@ def main() -> None:
     assert not host.device.cqs
     print("No leaks.")
 
-    print("\nThe same run under other strategies:")
-    print("strategy     imbalance  soonest reuse  refused")
-    trace, strategies = {"host": host.device.events}, ["ida", "cyclic", "banked", "hns-context"]
-    for r in compare(trace, strategies, GEOMETRY, weight="time", time_wait=TIME_WAIT):
-        print(f"{r.strategy:<13}{r.imbalance:>9.2f}{r.min_reuse_seconds:>13.1f} s{r.failures:>9}")
+    # A record cannot say how long a refused QP would have lived, so each strategy gets a run.
+    print("\nstrategy     imbalance  peak  refused")
+    for strategy in ("ida", "cyclic", "banked", "hns-context"):
+        (host := Host(strategy)).env.run()
+        (r,) = compare({"host": host.device.events}, [strategy], GEOMETRY, time_wait=TIME_WAIT)
+        print(f"{r.strategy:<13}{r.imbalance:>9.2f}{r.peak_bank_load:>6}{r.failures:>9}")
 
 
 if __name__ == "__main__":

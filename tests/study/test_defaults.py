@@ -200,3 +200,23 @@ def test_small_blocks_count_once_wherever_they_come_from(allocator):
     environment = os.environ | {"PYTHONMALLOC": allocator}
     printed = subprocess.check_output([sys.executable, "-c", SMALL_BLOCKS], env=environment)
     assert list(map(float, printed.split())) == pytest.approx([400, 400 + 112], rel=0.1)
+
+
+def test_a_number_that_was_rolled_back_does_not_wait_in_a_replay(tmp_path):
+    class Flaky(Hooks):
+        def post_create_qp(self, qp):
+            if random.random() < 0.3:
+                raise TimeoutError
+
+    small, random = Geometry(num_qps=24), Random(0)
+    device = Device("ida", small, hooks=Flaky(), time_wait=3, record=True)
+    for step in range(300):
+        device.advance(step / 10)
+        with suppress(NoSpaceError, TimeoutError):
+            device.destroy_qp(device.create_qp())
+    write_trace(device.events, path := tmp_path / "run.csv")
+    outcomes = list(replay(events(path), Device("ida", small, time_wait=3)))
+    assert [each.number for each in outcomes] == [event.qpn for event in device.events]
+    ida, actual = compare([path], ["ida", "actual"], small, time_wait=3, history=True)
+    assert (ida.history, ida.failures) == (actual.history, actual.failures)
+    assert ida.failures > 20

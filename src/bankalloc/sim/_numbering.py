@@ -170,5 +170,8 @@ class Numbering:
             return
         self.now, waiting = now, self.qpns.waiting
         while waiting and waiting[qpn := next(iter(waiting))] <= now:
-            self.strategy.free_qpn(qpn)
-            del waiting[qpn]
+            self.end_wait(qpn)
+
+    def end_wait(self, qpn: int) -> None:
+        self.strategy.free_qpn(qpn)
+        del self.qpns.waiting[qpn]

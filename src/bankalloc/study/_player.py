@@ -5,7 +5,6 @@ for each QP. It plays a batch of steps straight on the numbering engine, and ret
 observers in `_metrics` to read.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
@@ -16,7 +15,16 @@ from bankalloc._errors import NoSpaceError
 from bankalloc.sim._numbering import Numbering
 from bankalloc.sim._objects import QpRequest, new_request
 from bankalloc.sim._replay import note_event
-from bankalloc.sim._trace import BEGINS, ENDS, REFUSED, SPECIAL_QPNS, TICK, Step, TraceObject
+from bankalloc.sim._trace import (
+    BEGINS,
+    ENDS,
+    REFUSED,
+    ROLLED_BACK,
+    SPECIAL_QPNS,
+    TICK,
+    Step,
+    TraceObject,
+)
 from bankalloc.study._clock import Ticks, Weigher, Weights
 
 _NO_WEIGHTS = Weights(())
@@ -115,7 +123,7 @@ class Player:
 
     def _destroy_cq(self, index: int, target: TraceObject) -> None:
         if cq := self._objects.pop(target, None):
-            if target.name.endswith(REFUSED):
+            if target.is_called(REFUSED):
                 self._check_grant(target)
             self.numbering.destroy_cq(cq)
             self._log_cqs(index)
@@ -135,14 +143,13 @@ class Player:
 
     def _destroy_qp(self, index: int, qp: TraceObject) -> None:
         if (qpn := self._qpns.pop(qp, None)) is not None and (request := self._request_for(qp)):
-            if qp.name.endswith(REFUSED):
+            if qp.is_called(REFUSED):
                 self._check_grant(qp)
-            self._log_qp(index, qpn, self.numbering.release_qpn(qpn), request, -1)
+            may_wait = bool(self.numbering.time_wait) and not qp.is_called(ROLLED_BACK)
+            self._log_qp(index, qpn, self.numbering.release_qpn(qpn, may_wait), request, -1)
 
     def _check_grant(self, ended: TraceObject) -> None:
         """A queue that a device refused has no lifetime, so no figure can count it."""
-        if not re.fullmatch(rf"(p[0-9]+\.)*{REFUSED}", ended.name):  # A mix adds the part.
-            return
         if self.numbering.knows_cqns:
             raise ValueError(
                 f"{self.numbering.name} grants a create that the recording device refused, and"
