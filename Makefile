@@ -72,7 +72,7 @@ test-lowest: .venv/.dev
 	test -x .venv-lowest/bin/python || $(PYTHON) -m venv --without-pip .venv-lowest
 	$(BIN)/python tools/lowest.py >.venv-lowest/constraints.txt
 	$(PIP) --python .venv-lowest/bin/python install \
-		--constraint .venv-lowest/constraints.txt --editable ".[plot,testing]" --group test
+		--constraint .venv-lowest/constraints.txt --editable ".[plot,testing]" --group test --group tables
 	BANKALLOC_PURE=1 .venv-lowest/bin/python -m pytest -n auto -W ignore::DeprecationWarning
 
 docs: .venv/.dev

@@ -47,7 +47,8 @@ def test_python_examples_give_what_they_show(page):
 def test_commands_print_what_they_show(page):
     if blocks(page, "c") and not shutil.which("cc"):
         pytest.skip("needs a C compiler")
-    for code in blocks(page, "(?:python|c)"):  # One that starts with a file's name is that file.
+    codes = blocks(ROOT / "docs" / "new-policy.md", "python") + blocks(page, "(?:python|c)")
+    for code in codes:  # One that starts with a file's name is that file.
         if name := re.match(r"(?:#|//) (\w+\.(?:py|c))\n", code):
             Path(name[1]).write_text(code)
     for command, shown in COMMAND.findall("".join(blocks(page, "console"))):

@@ -20,7 +20,7 @@ from tests.sim.test_device import carry_on
 from tests.support import BUNDLED, DATA, ROOT, still_defined
 
 STORED = DATA / "stored"
-LATEST = "geometry", "peak_cq_bank_load"
+LATEST = "geometry", "peak_cq_bank_load", "seconds", "wait_unit"
 EVENTS = [
     Event("open_ctx", "c"),
     Event("create_cq", "x", "c"),

@@ -34,7 +34,7 @@ def test_json_and_csv_have_every_metric(run):
     as_json = run("compare", "--workload", "nvme", "--format", "json")
     assert json.loads(as_json.out) == {"version": 2, "results": results(as_json)}
     columns = [*KEYS, "source", "affinity_floor", "seed", "weight", *LATER, *asdict(Geometry())]
-    columns.append("peak_cq_bank_load")
+    columns += ["peak_cq_bank_load", "seconds", "wait_unit"]
     assert [list(row) for row in results(as_json)] == [[*columns, "geometry"]] * 5
     as_csv = csv.DictReader(
         io.StringIO(run("compare", "--workload", "nvme", "--format", "csv").out)
@@ -63,7 +63,7 @@ def test_a_recording_compares_as_its_csv(run):
     raw, table = (
         results(run("compare", path, "--weight", "events", "--format", "json")) for path in paths
     )
-    assert [row | {"min_reuse_seconds": None} for row in raw] == table  # The CSV has no times.
+    assert [row | {"min_reuse_seconds": None, "seconds": None} for row in raw] == table
 
 
 def test_help_describes_each_workload_in_one_line(run):
@@ -75,7 +75,7 @@ def test_help_describes_each_workload_in_one_line(run):
 def test_a_files_name_stays_text(run, format):
     Path(name := "=1+[red]\x1b[2J.csv").write_text(TRACE)
     out = run("compare", name, "--format", format).out
-    assert ("\n'" if format == "csv" else "\n") + r"=1+[red]\x1b[2J" in out
+    assert ("\n'" if format == "csv" else " on ") + r"=1+[red]\x1b[2J" in out
 
 
 def test_plot_writes_a_figure_and_still_prints(run):
@@ -97,7 +97,7 @@ def test_the_default_output_leads_with_balance_and_the_floor(run):
     assert lines[1].split()[-2:] == ["hns-context", "floor"]
     assert [line.split()[1] for line in lines[2:17]] == ["recorded"] * 7 + ["synthetic"] * 8
     assert lines[3].split()[-2:] == ["2.44", "2.28"]
-    assert lines[-1].split() == ["the", "other", "14", *"00000"]
+    assert lines[-2].split() == ["the", "other", "14", *"00000"]
     assert max(map(len, lines)) <= 80
 
 
@@ -119,16 +119,17 @@ def test_in_markdown_a_name_stays_text(run):
     page = (
         MarkdownIt("commonmark")
         .enable("table")
-        .render(run("compare", name, "--format", "markdown").out)
+        .render(run("compare", name, "nvme", "--format", "markdown").out)
     )
-    assert page.count(f"<td>{html.escape(name[:-4])}</td>") == page.count("<table>") == 3
+    assert page.count(f"<td>{html.escape(name[:-4])}</td>") == page.count("<table>") == 5
 
 
 @pytest.mark.parametrize("name", ["@name", "#12", ":smile:", "www.a.b", "`a@b|c``*"])
 def test_in_markdown_what_a_forge_would_link_is_code(run, name):
     Path(f"{name}.csv").write_text(TRACE)
-    out = run("compare", f"./{name}.csv", "--format", "markdown").out
-    assert f"<td><code>{name}</code></td>" in MarkdownIt("commonmark").enable("table").render(out)
+    for others, shown in ([], " on <code>{}</code> "), (["nvme"], "<td><code>{}</code></td>"):
+        out = run("compare", f"./{name}.csv", *others, "--format", "markdown").out
+        assert shown.format(name) in MarkdownIt("commonmark").enable("table").render(out)
 
 
 def test_long_labels_stay_distinct(run):
@@ -156,7 +157,8 @@ def test_a_users_recording_compares_by_time(run):
 def test_the_tables_name_the_wait_and_its_unit(run):
     by_time = run("compare", "servers", "--weight", "time", "--time-wait", 60).out
     assert "waits for 60 seconds." in by_time
-    assert by_time.partition("Reuse time:")[2].splitlines()[2].split()[2] == "60.2"
+    assert by_time.splitlines()[1].split()[-2:] == ["reuse", "time"]
+    assert by_time.splitlines()[2].split()[-1] == "60.2"
     assert "waits for 1,000 events." in run("compare", "perftest", "--time-wait", 1000).out
     assert "waits for 5 seconds." in run("explain", "nvme", "--time-wait", 5).out
     assert (
@@ -195,9 +197,9 @@ def test_a_peak_is_the_highest_over_the_seeds(run):
 
 
 def test_an_affinity_below_100_percent_is_not_rounded_up_to_it(run):
-    rows = [f"create_qp,{n},a,{'a' if n else 'b'}" for n in range(1000)]
+    rows = [f"create_qp,{n},a,{'b' if n == 500 else 'a'}" for n in range(1000)]
     trace = "\n".join(["op,name,send_cq,recv_cq", "create_cq,a", "create_cq,b", *rows])
-    assert "99.9%" in run("compare", "-", "--strategy", "hns-affinity", stdin=trace).out
+    assert " 99.9" in run("compare", "-", "--strategy", "hns-affinity", stdin=trace).out
 
 
 def test_an_allocator_with_options_is_told_that_it_takes_none(run):
@@ -207,12 +209,14 @@ def test_an_allocator_with_options_is_told_that_it_takes_none(run):
 def table(out, heading):
     """The rows of the table with this heading, without their labels."""
     rows = out.partition(f"{heading}:")[2].partition("\n\n")[0].splitlines()[2:]
-    return [row.split(maxsplit=2)[-1].split() for row in rows]
+    return [row.split(maxsplit=2)[-1].split() for row in rows if not row.endswith(".")]
 
 
 def test_reuse_shows_plain_values_against_a_baseline_that_never_reuses(run):
     flags = ["--strategy", "ida", "--strategy", "banked", "--baseline", "banked"]
-    assert table(run("compare", "nvme", *flags).out, "Reuse") == [["0", "-"]]
+    assert table(run("compare", "nvme", "mpi", *flags).out, "Reuse")[0] == ["0", "-"]
+    rows = run("compare", "nvme", *flags).out.splitlines()[2:4]
+    assert [row.split()[5] for row in rows] == ["0", "-"]
 
 
 def test_over_seeds_reuse_is_the_least_and_one_failure_is_not_0(run, monkeypatch):
@@ -221,7 +225,7 @@ def test_over_seeds_reuse_is_the_least_and_one_failure_is_not_0(run, monkeypatch
     runs += [replace(first, seed=n, min_reuse_distance=n, failures=n == 29) for n in (27, 28, 29)]
     monkeypatch.setattr("bankalloc.cli._compare.execute", lambda *_: runs)
     out = run("compare", "grow", "--seeds", 30).out
-    assert (table(out, "Reuse")[0], table(out, "Failures")) == (["27"], [["0.03", "±0.07"]])
+    assert out.splitlines()[2].split()[-3:] == ["27", "0.03", "±0.07"]
 
 
 def test_a_table_of_dashes_is_left_out_and_the_misleading_ones_have_notes(run):
@@ -349,7 +353,7 @@ def test_a_sweep_has_a_row_for_each_device_and_wait_in_every_format(run):
 
 def test_csv_has_masks_as_the_flags_take_them(run):
     out = run("compare", "nvme", "--qp-bank-masks", "8,16,32", "--format", "csv").out
-    assert out.endswith(',8,4,"0x8,0x10,0x20",,11\n')
+    assert ',8,4,"0x8,0x10,0x20",,11,' in out.splitlines()[-1]
 
 
 def test_all_leaves_out_what_does_not_fit_one_device_and_standard_input_is_swept(run):
@@ -391,6 +395,50 @@ def test_a_trace_is_the_same_as_xz_from_a_pipe_and_as_excel_saves_it(run):
 
 
 def test_both_peaks_are_always_shown_and_no_failures_take_a_line(run):
-    out = run("compare", "channels", "--strategy", "banked", "--strategy", "hns-context").out
-    assert (table(out, "Peak"), table(out, "CQ peak")) == ([["16", "64"]], [["32", "128"]])
+    out = run("compare", "channels", "mpi", "--strategy", "banked", "--strategy", "hns-context").out
+    assert (table(out, "Peak")[0], table(out, "CQ peak")[0]) == (["16", "64"], ["32", "128"])
     assert out.endswith("\n\nNo strategy refused a create.\n")
+
+
+def test_one_workload_gets_one_table_with_a_row_for_each_strategy(run):
+    strategies = ["--strategy", "banked", "--strategy", "hns-context"]
+    heading, columns, *rows = run("compare", "channels", *strategies).out.splitlines()
+    assert heading.endswith("on channels (synthetic)")
+    assert columns.split() == ["imbalance", "peak", "CQ", "peak", "affinity", "reuse", "failures"]
+    for row, r in zip(rows, compare(["channels"], ["banked", "hns-context"]), strict=False):
+        peaks = f"{r.peak_bank_load} {r.peak_cq_bank_load}"
+        assert row.split() == f"{r.strategy} {r.imbalance:.2f} {peaks} {r.affinity:.0%} - 0".split()
+    assert (rows[2].split(), "" in rows) == (["floor", "1.00"], False)
+
+
+@pytest.mark.parametrize("others", [[], ["mpi"]])
+def test_every_table_and_figure_names_the_banks_and_the_wait(run, others):
+    out = run("compare", "nvme", *others, "--qp-banks", 16, "--time-wait", 2, "--plot", "a.svg").out
+    tables = [each for each in out.split("\n\n") if "\n" in each.strip()]
+    explained = run("explain", "nvme", "--qp-banks", 16, "--time-wait", 2).out
+    for text in (*tables, Path("a.svg").read_text()):
+        assert ("The workload lasts 22.6" in text) == (not others)
+    for text in (*tables, explained, Path("a.svg").read_text()):
+        assert "16 QP banks and 4 CQ banks" in text
+        assert "waits for 2" in text
+
+
+def test_a_wait_has_its_own_unit_where_no_time_passes(run):
+    path = DATA / "faults" / "equal-times.csv"
+    for command in ("compare", "explain", "replay"):
+        assert "waits for 4 seconds" in run(command, path, "--time-wait", 4).out
+    assert "wait (s)" in run("compare", path, "--time-wait", "0,4").out
+    rows = results(run("compare", path, "perftest", "--time-wait", "0,4", "--format", "json"))
+    facts = [(row["seconds"], row["wait_unit"]) for row in rows[::5]]
+    assert facts == [(0, None), (0, "time"), (None, None), (None, "events")]
+
+
+def test_only_a_page_with_a_bundled_recording_speaks_of_those(run):
+    assert "bundled" in run("compare", "nvme", "--strategy", "actual").out
+    for command in ("compare", "explain", "replay"):
+        assert "bundled" not in run(command, BUNDLED / "nvme.events", "--strategy", "actual").out
+
+
+def test_a_label_with_a_plus_is_no_mix(run):
+    Path("nvme+patch.csv").write_text(TRACE)
+    assert "on nvme+patch (trace)" in run("compare", "nvme+patch.csv").out

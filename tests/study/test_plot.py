@@ -126,3 +126,21 @@ def test_workloads_on_different_waits_each_say_theirs():
     figure = draw(results)
     assert figure.axes[0].get_title("left") == "nvme (recorded), wait (s): 9"
     assert "time-wait" not in figure.get_suptitle()
+
+
+def test_one_device_gets_the_highest_peaks_and_error_bars():
+    results = compare(["grow:clients=9"], ["ida", "hns-context"], seeds=4, history=True)
+    _, tradeoff, peaks, _ = draw(results).axes
+    highest = [max(result.peak_bank_load for result in results[n::2]) for n in (0, 1)]
+    assert [bar.get_width() for bar in peaks.patches] == highest
+    bars = [each.get_segments()[0].tolist() for each in tradeoff.collections]
+    for x, y in zip(summarize(results, "affinity"), summarize(results), strict=True):
+        assert [[x.mean, y.low], [x.mean, y.high]] in bars
+        assert [[x.low, y.mean], [x.high, y.mean]] in bars
+        assert y.high < tradeoff.get_ylim()[1]
+
+
+def test_without_a_path_the_figure_is_returned_as_a_notebook_shows_it(results):
+    figure = plot(results)
+    assert isinstance(figure, Figure)
+    assert figure._repr_png_().startswith(b"\x89PNG")

@@ -1,118 +1,154 @@
-"""What a comparison's tables say: one a topic, workloads down and strategies across."""
+"""What a comparison's tables say.
+
+One workload with one setting gets one table, with strategies down and metrics across. Otherwise
+each metric gets a table, with workloads down and strategies across.
+"""
 
 from collections.abc import Iterator
 from math import ceil, log10
+from typing import NamedTuple
 
 from bankalloc.cli._tables import Row, Table, row_names
-from bankalloc.cli._terminal import wait_note
-from bankalloc.sim._geometry import has_hns_banks
 from bankalloc.study import Result, Summary, summarize
-from bankalloc.study._summary import (
-    WORST_OF,
-    Conditions,
-    conditions_of,
-    differences,
-    strategy_notes,
+from bankalloc.study._captions import (
+    caveats,
+    differences_of,
+    seed_count,
+    setting_notes,
     with_short_names,
-    worst,
 )
+from bankalloc.study._summary import WORST_OF, Conditions, conditions_of, worst
 
 _MAX_ZERO_ROWS = 4
 
-# For each metric that can have a table, in their order: its format, and what it means.
+
+class _Topic(NamedTuple):
+    column: str
+    digits: str
+    meaning: str
+    how_to_read: str
+
+
+_LOWER = "Lower is better."
 _TOPICS = {
-    "imbalance": (".2f", "Balance: busiest bank's load over an even share."),
-    "peak_bank_load": (".0f", "Peak: most QPs in one bank at once."),
-    "peak_cq_bank_load": (".0f", "CQ peak: most CQs in one bank at once."),
-    "min_reuse_distance": (".0f", "Reuse: fewest QPNs handed out before a freed one returns."),
-    "min_reuse_seconds": (".1f", "Reuse time: fewest seconds before a freed QPN returns."),
-    "affinity": (".0%", "Affinity: QPs whose bank pairs with their CQs'."),
-    "failures": (".0f", "Failures: creates refused for lack of a number."),
-    "probes_per_alloc": (".1f", "Probes: numbers examined for each QPN."),
-    "ns_per_event": (".0f", "Time: this library's own nanoseconds for each event."),
+    "imbalance": _Topic(
+        "imbalance", ".2f", "busiest bank's load over an even share", "1.00 is best."
+    ),
+    "peak_bank_load": _Topic("peak", ".0f", "most QPs in one bank at once", _LOWER),
+    "peak_cq_bank_load": _Topic("CQ peak", ".0f", "most CQs in one bank at once", _LOWER),
+    "min_reuse_distance": _Topic(
+        "reuse", ".0f", "fewest QPNs handed out before a freed one returns", "0: at once; -: never."
+    ),
+    "min_reuse_seconds": _Topic(
+        "reuse time", ".1f", "fewest seconds before a freed QPN returns", "-: never."
+    ),
+    "affinity": _Topic(
+        "affinity", ".0%", "live QPs whose bank pairs with their CQs'", "100% is best."
+    ),
+    "failures": _Topic("failures", ".0f", "creates refused for lack of a number", "0 is best."),
+    "probes_per_alloc": _Topic("probes", ".1f", "numbers examined for each QPN", "1 is best."),
+    "ns_per_event": _Topic("time", ".0f", "this library's own nanoseconds for each event", ""),
 }
-_HOW_TO_READ = {
-    "imbalance": "1.00 is best.",
-    "peak_bank_load": "Lower is better.",
-    "peak_cq_bank_load": "Lower is better.",
-    "min_reuse_distance": "0: at once; -: never.",
-    "min_reuse_seconds": "-: never.",
-    "affinity": "100% is best.",
-    "failures": "0 is best.",
-    "probes_per_alloc": "1 is best.",
-}
+_ALWAYS = (
+    *("imbalance", "peak_bank_load", "peak_cq_bank_load"),
+    *("affinity", "min_reuse_distance", "failures"),
+)
+_FLOOR_NOTE = "floor: no policy does better with full affinity and no refusals."
 _TIME_NOTE = (
-    "This includes the replay's own bookkeeping, which is most of it, so small differences are"
+    "The time includes the replay's own bookkeeping, which is most of it, so small differences are"
     " noise. To time the allocators themselves, run bankalloc bench."
 )
+
+_Cells = dict[tuple[Conditions, str], str]
 
 
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
     results, mixes = with_short_names(results)
-    applies = {
-        "min_reuse_seconds": any(result.time_wait for result in results),
-        "probes_per_alloc": any(result.probes_per_alloc not in (1, None) for result in results),
-    }
-    for metric in _TOPICS:
-        if not applies.get(metric, True) or all(getattr(r, metric) is None for r in results):
-            continue
+    metrics = [each for each in _TOPICS if _applies(each, results)]
+    method = list(_method(results, intervals, baseline))
+    if len(set(map(conditions_of, results))) == 1:
+        table = _one_table(results, metrics, baseline)
+        yield table._replace(notes=[*mixes, *setting_notes(results), *table.notes, *method])
+        return
+    for metric in metrics:
         if metric == "failures" and not any(result.failures for result in results):
             yield Table("No strategy refused a create.", [], [], [], [])
             continue
-        if metric in WORST_OF:
-            table = _table_of_worst(results, metric)
-        else:
-            table = _table_of_means(results, metric, baseline)
+        table = _table_of(results, metric, baseline)
         if metric == "imbalance":
             _add_floor(table, results)
-            table.notes.extend(_method(results, intervals, baseline))
+            table.notes.extend(method)
         elif metric == "failures" and baseline is None:
             _fold_zeros(table)
-        elif metric == "ns_per_event":
-            table.notes.append(_TIME_NOTE)
-        table.notes[:0], mixes = mixes, []  # Only the first table has these.
+        table.notes[:0], mixes = [*mixes, *setting_notes(results)], []  # A mix is named once.
         yield table
 
 
-def _table(results: list[Result], heading: str, cells: dict[tuple[Conditions, str], str]) -> Table:
+def _applies(metric: str, results: list[Result]) -> bool:
+    if metric == "min_reuse_seconds" and not any(result.time_wait for result in results):
+        return False
+    says_nothing = (None, 1) if metric == "probes_per_alloc" else (None,)
+    return any(getattr(result, metric) not in says_nothing for result in results)
+
+
+def _one_table(results: list[Result], metrics: list[str], baseline: str | None) -> Table:
+    first, metrics = results[0], list(dict.fromkeys([*_ALWAYS, *metrics]))
+    topics = [_TOPICS[metric] for metric in metrics]
+    columns = [_cells(results, metric, baseline) for metric in metrics]
+    rows = [Row([key[1]], [column[key] for column in columns]) for key in columns[0]]
+    notes = [f"{each.column}: {each.meaning}. {each.how_to_read}".strip() for each in topics]
+    if (floor := _floors(results)[conditions_of(first)]) is not None:
+        rows.append(Row(["floor"], [f"{floor:.2f}", *[""] * len(metrics[1:])]))
+        notes.append(_FLOOR_NOTE)
+    notes.append("The peaks size each bank's cache. No figure here is an adapter's speed.")
+    if (seeds := seed_count(results)) > 1:
+        notes.append(f"Peaks are the highest over {seeds} seeds, and reuse is the least.")
+    notes += [_TIME_NOTE] if "ns_per_event" in metrics else []
+    heading = f"Balance, peaks and affinity on {first.workload} ({first.source})"
+    return Table(heading, [each.column for each in topics], rows, notes, ["strategy"])
+
+
+def _table_of(results: list[Result], metric: str, baseline: str | None) -> Table:
     sources = {result.workload: result.source for result in results}
+    cells = _cells(results, metric, baseline)
     columns, rows = list(dict.fromkeys(result.strategy for result in results)), []
-    for each, settings in differences(map(conditions_of, results)).items():
+    for each, settings in differences_of(results).items():
         labels = [each.workload, sources[each.workload], *map(str, settings.values())]
         rows.append(Row(labels, [cells.get((each, strategy), "-") for strategy in columns]))
-    return Table(heading.strip(), columns, rows, [], ["workload", "source", *settings])
-
-
-def _table_of_worst(results: list[Result], metric: str) -> Table:
-    """A cache must hold the highest peak, and one early reuse is a risk. A mean would hide both."""
-    cells = {
-        (conditions_of(each), each.strategy): _cell(each, metric, signed=False)
-        for each in worst(results, metric)
-    }
-    table = _table(results, f"{_TOPICS[metric][1]} {_HOW_TO_READ[metric]}", cells)
-    if (seeds := _seeds(results)) > 1:
+    column, _, meaning, ending = _TOPICS[metric]
+    notes = [_TIME_NOTE] if metric == "ns_per_event" else []
+    if metric not in WORST_OF and baseline is not None:
+        ending = "Signed: difference."
+    elif metric in WORST_OF and (seeds := seed_count(results)) > 1:
         which = "least" if WORST_OF[metric] is min else "highest"
-        table.notes.append(f"Each figure is the {which} over {seeds} seeds.")
-    return table
+        notes.append(f"Each figure is the {which} over {seeds} seeds.")
+    title = "Balance" if metric == "imbalance" else column[0].upper() + column[1:]
+    heading = f"{title}: {meaning}. {ending}".strip()
+    return Table(heading, columns, rows, notes, ["workload", "source", *settings])
 
 
-def _table_of_means(results: list[Result], metric: str, baseline: str | None) -> Table:
-    """Against a baseline, its own column shows its values, to give the differences a scale."""
-    plain = summarize(results, metric)
+def _cells(results: list[Result], metric: str, baseline: str | None) -> _Cells:
+    """A cache must hold the highest peak, and one early reuse is a risk, so those are no means.
+
+    Against a baseline, its own cells show its values, to give the differences a scale.
+    """
+    if metric in WORST_OF:
+        baseline, plain = None, worst(results, metric)
+    else:
+        plain = summarize(results, metric)
     relative = plain if baseline is None else summarize(results, metric, baseline=baseline)
     cells = {}
     for summary, difference in zip(plain, relative, strict=True):
         signed = baseline not in (None, summary.strategy)
         shown = difference if signed else summary
         cells[conditions_of(summary), summary.strategy] = _cell(shown, metric, signed)
-    ending = _HOW_TO_READ.get(metric, "") if baseline is None else "Signed: difference."
-    return _table(results, f"{_TOPICS[metric][1]} {ending}", cells)
+    return cells
 
 
 def _cell(summary: Summary, metric: str, signed: bool) -> str:
     if summary.mean is None:
         return "-"
-    digits, _ = _TOPICS[metric]
+    digits = _TOPICS[metric].digits
     if metric == "imbalance" and signed:  # Gains can be small.
         digits = ".3f"
     if metric == "failures" and 0 < abs(summary.mean) < 1:  # A failure must not round to 0.
@@ -125,22 +161,20 @@ def _cell(summary: Summary, metric: str, signed: bool) -> str:
     return f"{text} ±{summary.high - summary.mean:{digits}}"
 
 
-def _seeds(results: list[Result]) -> int:
-    return len({result.seed for result in results} - {None})
-
-
-def _add_floor(table: Table, results: list[Result]) -> None:
-    """Refusals change a run's floor, so the column has the lowest."""
+def _floors(results: list[Result]) -> dict[Conditions, float | None]:
+    """Refusals change a run's floor, so this gives the lowest."""
     floors: dict[Conditions, list[float]] = {conditions_of(result): [] for result in results}
     for summary in summarize(results, "affinity_floor"):
         floors[conditions_of(summary)] += [] if summary.mean is None else [summary.mean]
-    if any(floors.values()):
+    return {each: min(found, default=None) for each, found in floors.items()}
+
+
+def _add_floor(table: Table, results: list[Result]) -> None:
+    if any(floors := _floors(results).values()):
         table.columns.append("floor")
-        for row, found in zip(table.rows, floors.values(), strict=True):
-            row.cells.append(f"{min(found):.2f}" if found else "-")
-        table.notes.append("floor: no policy does better with full affinity and no refusals.")
-    if any(floors[each] and each.geometry and not has_hns_banks(each.geometry) for each in floors):
-        table.notes.append("Affinity on other banks than hns's 8 and 4 matches no known hardware.")
+        for row, floor in zip(table.rows, floors, strict=True):
+            row.cells.append(f"{floor:.2f}" if floor else "-")
+        table.notes.append(_FLOOR_NOTE)
 
 
 def _method(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[str]:
@@ -150,14 +184,9 @@ def _method(results: list[Result], intervals: bool, baseline: str | None) -> Ite
         names = dict.fromkeys(short[each.workload] for each in results if each.weight == weight)
         where = f" in {', '.join(names)}" if len(weights) > 1 else ""
         yield f"Balance is weighted by {weight}{where}."
-    if len({result.time_wait for result in results}) > 1:
-        unit = ", in seconds or, without times, in events" if len(weights) > 1 else ""
-        yield f"wait: for how long a destroyed QP's number is kept back{unit}."
-    elif results[0].time_wait:
-        yield wait_note(results[0].time_wait, *weights)
     if baseline is not None:
         yield f"A signed figure is the strategy's minus that of {baseline}, on the same seed."
-    seeds = _seeds(results)
+    seeds = seed_count(results)
     if intervals and seeds > 1:
         yield f"± gives the 95% interval of the mean over {seeds} seeds."
     elif intervals and seeds:
@@ -166,7 +195,7 @@ def _method(results: list[Result], intervals: bool, baseline: str | None) -> Ite
         yield "A recording or a trace has one run, and so no interval."
     if not any(result.reuses for result in results):
         yield "No strategy reused a QPN."
-    yield from strategy_notes(result.strategy for result in results)
+    yield from caveats(results)
 
 
 def _fold_zeros(table: Table) -> None:

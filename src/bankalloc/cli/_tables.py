@@ -5,19 +5,18 @@ so here the columns that do not fit go in another block below.
 """
 
 import re
-import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
 
-from bankalloc.cli._terminal import WIDTH, pad
+from bankalloc.cli._terminal import WIDTH, pad, wrapped
 from bankalloc.formats._output import printable, shortened
 
 Format = Literal["table", "markdown", "json", "csv"]
 
 # What Markdown would act on. An underscore inside a word is safe.
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
 # What GitHub and GitLab turn into a link or an emoji even when it is escaped, but not in code.
 _AUTOLINK = re.compile(r"@\w|[#!][0-9]|(?i:gh-[0-9]|www\.)|:[a-z0-9_+-]+:|://")
 
@@ -47,9 +46,7 @@ def row_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def _text_lines(table: Table) -> Iterator[str]:
-    yield from [table.heading, *_text_table(table)]
-    for note in table.notes:
-        yield from textwrap.wrap(printable(note), WIDTH, break_on_hyphens=False)
+    yield from [*wrapped([table.heading]), *_text_table(table), *wrapped(table.notes)]
 
 
 def _markdown_lines(table: Table) -> Iterator[str]:
@@ -57,10 +54,10 @@ def _markdown_lines(table: Table) -> Iterator[str]:
     left = min(len(table.label_headings), 2)  # How many columns are aligned to the left.
     rows = [[*table.label_headings, *table.columns]]
     rows += [row.labels + row.cells for row in table.rows]
-    rows = [[_escaped(cell) for cell in row] for row in rows]
+    rows = [[_escaped(cell).replace("|", "\\|") for cell in row] for row in rows]
     widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, [("-" if n < left else ":").rjust(w, "-") for n, w in enumerate(widths)])
-    yield from [table.heading, ""]
+    yield from [_escaped(table.heading), ""]
     for row in rows:
         cells = (pad(cell, widths[n], right=n >= left) for n, cell in enumerate(row))
         yield f"| {' | '.join(cells)} |"
@@ -111,4 +108,4 @@ def _escaped_word(word: str) -> str:
         return _MARKUP.sub(r"\\\g<0>", word)
     fence = "`" * (1 + max(map(len, re.findall("`+", word)), default=0))
     space = " " if "`" in word else ""
-    return fence + space + word.replace("|", "\\|") + space + fence
+    return fence + space + word + space + fence

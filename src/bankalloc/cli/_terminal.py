@@ -2,15 +2,15 @@
 
 import csv
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import monotonic
 from typing import Literal
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 from bankalloc.formats._output import escape_formula, printable, shortened
-from bankalloc.study._settings import Weight, wait_text
 
 WIDTH = 80
 _PROGRESS_DELAY = 0.5  # Seconds before progress is shown.
@@ -31,8 +31,11 @@ def pad(text: str, width: int, right: bool = False) -> str:
     return padding + text if right else text + padding
 
 
-def wait_note(time_wait: float, *weights: Weight) -> str:
-    return f"Time-wait: a destroyed QP's number waits for {wait_text(time_wait, *weights)}."
+def wrapped(paragraphs: Iterable[str]) -> Iterator[str]:
+    """Harmless lines that fit the terminal, however wide their characters are."""
+    for paragraph in paragraphs:
+        for line in textwrap.wrap(printable(paragraph), WIDTH, break_on_hyphens=False):
+            yield from chop_cells(line, WIDTH)
 
 
 def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

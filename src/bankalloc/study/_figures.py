@@ -1,7 +1,8 @@
 """Draw the figures. This is the only module that imports matplotlib when it is loaded.
 
 A comparison has a row for each workload. On the left, each strategy has a strip that shows every
-bank's load over time. On the right, each is a point of imbalance against affinity.
+bank's load over time, and beside that a bar for its peak. On the right, each is a point of
+imbalance against affinity.
 
 A sweep over devices or waits has three panels a row, in which each strategy is a curve.
 
@@ -10,9 +11,9 @@ A benchmark has four panels, each with a bar for every allocator at every fill a
 
 from collections.abc import Sequence
 from dataclasses import replace
+from io import BytesIO
 from itertools import cycle
 from math import ceil
-from statistics import fmean
 from textwrap import fill
 from typing import Any, NamedTuple
 
@@ -28,17 +29,9 @@ from bankalloc._core import ENGINE
 from bankalloc.formats._output import printable, shortened
 from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
+from bankalloc.study._captions import axis_settings, differences_of, seed_count
 from bankalloc.study._metrics import Result
-from bankalloc.study._settings import wait_text
-from bankalloc.study._summary import (
-    WORST_OF,
-    Conditions,
-    axis_settings,
-    conditions_of,
-    differences,
-    summarize,
-    worst,
-)
+from bankalloc.study._summary import WORST_OF, Conditions, conditions_of, summarize, worst
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _GAP = 0.16  # Between strips, as a part of the room that each has.
@@ -48,13 +41,14 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#
 _MARKERS = "osD^vP*X<>"
 _FLOOR: Any = {"color": "#666666", "linestyle": "--", "linewidth": 1}
 _LEVEL: Any = {"linestyle": ":", "linewidth": 1.8, "marker": ""}  # An imbalance at any affinity.
+_WHOLE: Any = {"clip_on": False, "in_layout": False}  # A marker on a panel's edge is drawn whole.
 _NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where they have room.
 
 _MAX_TICKS = 8
-_SWEEP_PANELS = {
+_AXIS_LABELS = {
     "imbalance": "imbalance by {}: busiest bank\nover an even share (1.00 is best)",
-    "peak_bank_load": "peak: most QPs in one bank\n(lower is better)",
-    "affinity": "affinity: QPs in a bank beside\ntheir CQs' (higher is better)",
+    "peak_bank_load": "peak: most QPs in one bank\n(sizes its cache)",
+    "affinity": "affinity: live QPs in a bank beside\ntheir CQs' (higher is better)",
 }
 
 # For each metric of a benchmark: the panel's title, and the decimals on its bars.
@@ -64,6 +58,18 @@ _BENCH_PANELS = {
     "ns_per_pair": ("Time for a free and an alloc, in ns", 0),
     "bytes_per_id": ("Memory for each live ID, in bytes", 1),
 }
+
+
+class NotebookFigure(Figure):
+    """A notebook shows a plain `Figure` only after pyplot has been used, and this one always."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := BytesIO(), format="png", dpi=self.dpi)
+        return image.getvalue()
+
+
+def _new_figure(width: float, height: float) -> Figure:
+    return NotebookFigure(figsize=(width, height), layout="constrained")
 
 
 def with_drawable_names(results: list[Any]) -> list[Any]:
@@ -89,12 +95,14 @@ def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
     for name in _without_affinity(results) & styles.keys():
         styles[name].style.update(_LEVEL)
 
-    unlike = differences(map(conditions_of, results))
-    row_height = max(0.42 * min(len(strategies), _MAX_STRIPS) + 0.8, 2.5)
-    height = row_height * len(rows) + 0.5 + 0.22 * (ceil((len(styles) + 1) / 4) + 2 * len(notes))
-    figure = Figure(figsize=(10, height), layout="constrained")
-    panels = figure.subplots(len(rows), 2, width_ratios=(5, 3), squeeze=False)
-    for (strips, tradeoff), (workload, row) in zip(panels, rows.items(), strict=True):
+    unlike = differences_of(results)
+    row_height = max(0.42 * min(len(strategies), _MAX_STRIPS) + 0.8, 0.13 * len(strategies), 3.1)
+    height = row_height * len(rows) + 0.5 + 0.2 * (ceil((len(styles) + 1) / 4) + len(notes))
+    figure = _new_figure(11, height)
+    grid = figure.add_gridspec(len(rows), 3, width_ratios=(9, 3, 6))
+    for place, (workload, row) in enumerate(rows.items()):
+        strips, tradeoff, peaks = (figure.add_subplot(grid[place, n]) for n in (0, 2, 1))
+        _draw_peaks(peaks, row, styles, labels)
         firsts = [runs[0] for runs in row.values()]
         title = _row_title(titles[workload], firsts[0], unlike[conditions_of(firsts[0])])
         if len(firsts) > _MAX_STRIPS:
@@ -105,12 +113,13 @@ def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
         _draw_strips(strips, firsts, labels)
         _draw_tradeoff(tradeoff, row, styles)
     how_to_read = "A strip has a line for each bank, from 0 down: one shade is even."
-    _annotate(figure, results, [how_to_read, *notes], {n: each.style for n, each in styles.items()})
+    how_to_read += " It shows the first seed." if seed_count(results) > 1 else ""
+    _annotate(figure, results, [*notes, how_to_read], {n: each.style for n, each in styles.items()})
     return figure
 
 
 def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
-    on_axis, ticks, places = _x_axis(unlike := differences(map(conditions_of, results)))
+    on_axis, ticks, places = _x_axis(unlike := differences_of(results))
     titles = shortened(dict.fromkeys(result.workload for result in results), 70)
     rows: dict[str, list[Result]] = {}  # By title, which has the settings that are not on the axis.
     for result in results:
@@ -119,14 +128,14 @@ def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
     strategies = dict.fromkeys(result.strategy for result in results)
     styles = {name: _style(n, curve=True) for n, name in enumerate(strategies)}
 
-    figure = Figure(figsize=(10, 2.4 * len(rows) + 1), layout="constrained")
+    figure = _new_figure(10, 2.6 * len(rows) + 0.8 + 0.2 * len(notes))
     grid = figure.subplots(len(rows), 3, squeeze=False)
     first_rows: dict[str, Any] = {}  # Each workload's, whose scales its other rows share.
     for panels, (title, row) in zip(grid, rows.items(), strict=True):
         panels[0].set_title(title, loc="left", fontweight="bold")
         weights = " or ".join(dict.fromkeys(result.weight for result in row))
         _draw_curve(panels[0], summarize(row, "affinity_floor"), places, _FLOOR)
-        for n, (metric, label) in enumerate(_SWEEP_PANELS.items()):
+        for n, (metric, label) in enumerate(_AXIS_LABELS.items()):
             panels[n].sharey(first_rows.setdefault(row[0].workload, panels)[n])
             summaries = worst(row, metric) if metric in WORST_OF else summarize(row, metric)
             for name, style in styles.items():
@@ -136,13 +145,9 @@ def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
             panels[n].set_xlim(-0.3, max(places.values()) + 0.3)
     for _, peak, affinity in grid:  # Last, because a limit ends the scaling of rows that share it.
         peak.set_ylim(bottom=0)
-        affinity.set_ylim(0, 1.06)
+        affinity.set_ylim(-0.06, 1.06)
         affinity.yaxis.set_major_formatter(PercentFormatter(1))
-    has_bars = any(each.high for each in summarize(results))
-    how_to_read = (
-        "Bars are 95% intervals over the seeds; a peak is the highest." if has_bars else ""
-    )
-    _annotate(figure, results, [how_to_read, *notes], styles)
+    _annotate(figure, results, notes, styles)
     return figure
 
 
@@ -164,7 +169,7 @@ def _draw_curve(
     """Of several means at one place, as the strategies' floors are, it draws the lowest."""
     known = sorted([each for each in summaries if each.mean is not None], key=lambda s: -s.mean)
     points = dict(sorted({places[conditions_of(each)]: each for each in known}.items()))
-    panel.plot(list(points), [each.mean for each in points.values()], **style)
+    panel.plot(list(points), [each.mean for each in points.values()], **style, **_WHOLE)
     for x, each in points.items():
         if each.high is not None:
             panel.vlines(x, each.low, each.high, style["color"], linewidth=1)
@@ -174,12 +179,11 @@ def _row_title(name: str, result: Result, settings: dict[str, Any]) -> str:
     return ", ".join([f"{name} ({result.source})", *(f"{n}: {v}" for n, v in settings.items())])
 
 
-def _annotate(figure: Figure, results: list[Result], notes: list[str], styles: Any) -> None:
+def _annotate(figure: Figure, results: list[Result], notes: Sequence[str], styles: Any) -> None:
     """Add the title, whose first line ends with the first note, and the legend."""
-    first, *others = {result.time_wait for result in results}
-    text = wait_text(first, *(result.weight for result in results))
-    wait = f", with a time-wait of {text}" if first and not others else ""
-    lines = [f"Simulated bank loads{wait}. {notes[0]}", *map(printable, notes[1:])]
+    lines = [f"Simulated bank loads. {''.join(notes[:1])}", *map(printable, notes[1:])]
+    if (seeds := seed_count(results)) > 1:
+        lines.append(f"Means of {seeds} seeds, with bars for 95% intervals. A peak is the highest.")
     figure.suptitle("\n".join(fill(line, 125, break_on_hyphens=False) for line in lines))
     if any(result.affinity_floor is not None for result in results):
         styles = styles | {"floor at full affinity": _FLOOR}
@@ -191,7 +195,7 @@ def draw_bench(results: list[BenchResult]) -> Figure:
     settings = list(dict.fromkeys((result.live, result.time_wait) for result in results))
     names = shortened(dict.fromkeys(result.allocator for result in results), 26)
     height = 2 * len(settings) * (0.11 * len(names) + 0.1) + 2.2
-    figure = Figure(figsize=(10, height), layout="constrained")
+    figure = _new_figure(10, height)
     panels = dict(zip(_BENCH_PANELS, figure.subplots(2, 2, sharey=True).flat, strict=True))
     for metric, panel in panels.items():
         start = 1 if metric == "imbalance" else 0
@@ -246,6 +250,23 @@ def _draw_strips(panel: Axes, results: list[Result], labels: dict[str, str]) -> 
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
+def _draw_peaks(
+    panel: Axes, row: dict[str, list[Result]], series: dict[str, "Series"], labels: dict[str, str]
+) -> None:
+    """Each bar is beside its strategy's strip. If some have none, the bars are named."""
+    colours = {name: style["color"] for members, style in series.values() for name in members}
+    for place, (strategy, runs) in enumerate(row.items()):
+        if peaks := [run.peak_bank_load for run in runs if run.peak_bank_load is not None]:
+            bar = panel.barh(place + 0.5, max(peaks), 0.5, color=colours[strategy])
+            panel.bar_label(bar, [f"{max(peaks):,}"], padding=2)
+    named = row if len(row) > _MAX_STRIPS else {}
+    panel.set_yticks([n + 0.5 for n in range(len(named))], [labels[name] for name in named], size=7)
+    panel.set_ylim(len(row), 0)
+    panel.margins(x=0.35)
+    panel.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+    panel.set_xlabel(_AXIS_LABELS["peak_bank_load"])
+
+
 def _edges(result: Result) -> list[float]:
     """Where each sample begins, and where the last one ends."""
     if result.history_times:
@@ -285,21 +306,28 @@ def _style(n: int, curve: bool) -> dict[str, Any]:
 
 def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, Series]) -> None:
     """Without affinity, as on other bank counts, the strategies stand side by side instead."""
-    has_affinity = any(_mean(runs, "affinity") is not None for runs in row.values())
+    results = [run for runs in row.values() for run in runs]
+    affinity, imbalance, floor = (
+        {each.strategy: each for each in summarize(results, metric) if each.mean is not None}
+        for metric in ("affinity", "imbalance", "affinity_floor")
+    )
     places, top = {strategy: place for place, strategy in enumerate(row)}, 1.1
     for family, (members, style) in series.items():
-        points = []
-        for strategy in filter(row.__contains__, members):
-            x = _mean(row[strategy], "affinity") if has_affinity else places[strategy]
-            if (y := _mean(row[strategy], "imbalance")) is None:
+        points: list[tuple[Any, Any, str]] = []
+        for strategy in filter(imbalance.__contains__, members):
+            y: Any = imbalance[strategy]
+            top = max(top, y.high or y.mean)
+            if (affinity and strategy not in affinity) or not style["marker"]:
+                panel.axhline(y.mean, **style | _LEVEL)
                 continue
-            top = max(top, y)
-            if x is None or not style["marker"]:
-                panel.axhline(y, **style | _LEVEL)
-            else:
-                points.append((x, y, members[strategy]))
+            x: Any = affinity.get(strategy)
+            points.append((at := x.mean if x else places[strategy], y.mean, members[strategy]))
+            if y.high is not None:
+                panel.vlines(at, y.low, y.high, style["color"], linewidth=1)
+            if x and x.high is not None:
+                panel.hlines(y.mean, x.low, x.high, style["color"], linewidth=1)
         xs, ys = [x for x, _, _ in points], [y for _, y, _ in points]
-        panel.plot(xs, ys, label=printable(family), clip_on=False, in_layout=False, **style)
+        panel.plot(xs, ys, label=printable(family), **style, **_WHOLE)
         noted = -1.0
         for x, y, value in sorted(points):
             if value and x - noted > _NOTE_WIDTH:
@@ -307,16 +335,16 @@ def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, 
                 panel.annotate(printable(value), (x, y), (-5, 4), fontsize=8, **note)
                 noted = x
 
-    floors = [floor for runs in row.values() if (floor := _mean(runs, "affinity_floor"))]
+    floors = [each.mean for each in floor.values() if each.mean]
     if floors:
         panel.axhline(min(floors), label="floor", **_FLOOR)
     top = max([top, *floors])
     panel.set_ylim(1 - 0.05 * (top - 1), top + 0.12 * (top - 1))
-    panel.set_ylabel(f"imbalance by {next(iter(row.values()))[0].weight}\n(lower is better)")
-    if has_affinity:
-        panel.set_xlim(0, 1.04)
+    panel.set_ylabel(_AXIS_LABELS["imbalance"].format(results[0].weight))
+    if affinity:
+        panel.set_xlim(-0.05, 1.05)
         panel.xaxis.set_major_formatter(PercentFormatter(1))
-        panel.set_xlabel("affinity (higher is better)")
+        panel.set_xlabel(_AXIS_LABELS["affinity"])
     else:
         panel.set_xlim(-0.5, len(row) - 0.5)
         panel.set_xticks([])
@@ -333,8 +361,3 @@ def _family(strategy: str, strategies: list[str]) -> tuple[str, str]:
         if is_option and any(other.split(":")[place + 1 :] == after for other in others):
             return ":".join([f"{before}...", *after]), value
     return strategy, ""
-
-
-def _mean(runs: list[Result], metric: str) -> float | None:
-    values = [value for run in runs if (value := getattr(run, metric)) is not None]
-    return fmean(values) if values else None

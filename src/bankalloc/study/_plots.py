@@ -5,20 +5,22 @@ import warnings
 from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bankalloc.formats._output import check_writable, replacing
 from bankalloc.study._bench import BenchResult
-from bankalloc.study._metrics import Result
-from bankalloc.study._summary import (
-    Conditions,
+from bankalloc.study._captions import (
     axis_settings,
-    conditions_of,
+    caveats,
     differences,
-    is_sweep,
-    strategy_notes,
+    setting_notes,
     with_short_names,
 )
+from bankalloc.study._metrics import Result
+from bankalloc.study._summary import Conditions, conditions_of, is_sweep
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # For each format, the metadata that leaves the date out, so that a figure repeats byte for byte.
 _METADATA: dict[str, Any] = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -34,18 +36,20 @@ _STYLE: Any = {
 }
 
 
-def check_target(path: str | os.PathLike[str]) -> str:
+def check_target(path: str | os.PathLike[str] | None) -> str:
     """The format that `path` asks for. Raises what would stop `plot`, before any work is done."""
+    try:
+        import_module("matplotlib")
+    except ImportError:
+        raise ImportError('plots need matplotlib: pip install "bankalloc[plot]"') from None
+    if path is None:
+        return "png"  # As a notebook shows it.
     format, failure = Path(path).suffix.lower()[1:], f"cannot plot to {os.fspath(path)}"
     if format not in _METADATA:
         raise ValueError(f"{failure}: its name must end in .pdf, .png or .svg")
     if not Path(path).parent.is_dir():
         raise ValueError(f"{failure}: there is no such folder")
     check_writable(path)
-    try:
-        import_module("matplotlib")
-    except ImportError:
-        raise ImportError('plots need matplotlib: pip install "bankalloc[plot]"') from None
     return format
 
 
@@ -65,12 +69,14 @@ def check_rows(conditions: list[Conditions]) -> None:
         )
 
 
-def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathLike[str]) -> None:
-    """Save a figure of `compare(..., history=True)` or of `bench`, as PNG, SVG or PDF.
+def plot(
+    results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathLike[str] | None = None
+) -> "Figure":
+    """Draw a figure of `compare(..., history=True)` or of `bench`. It shows in a notebook.
 
-    It needs the extra `plot`. With several seeds, the loads are the first seed's and the points
-    are means. If a workload ran on several devices or waits, the figure has curves over those
-    instead, and needs no `history`.
+    With `path`, it is also saved as PNG, SVG or PDF. It needs the extra `plot`. With several seeds,
+    the loads are the first seed's, the points are means and a peak is the highest. If a workload
+    ran on several devices or waits, the figure has curves over those, and needs no `history`.
     """
     format = check_target(path)
     rows: list[Any] = list(results)
@@ -87,8 +93,8 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
 
     notes: list[str] = []
     if not of_bench:
-        rows[:], notes = with_short_names(rows)
-        notes += strategy_notes(result.strategy for result in rows)
+        rows[:], mixes = with_short_names(rows)
+        notes = [" ".join(setting_notes(rows)), *mixes, *caveats(rows)]
 
     import matplotlib.style
 
@@ -101,5 +107,8 @@ def plot(results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathL
             rows = with_drawable_names(rows)
         figure = draw_bench(rows) if of_bench else (draw_sweep if of_sweep else draw)(rows, notes)
         dpi = min(110, _MAX_HEIGHT / figure.get_figheight())
-        with replacing(path) as file:
-            figure.savefig(file, format=format, dpi=dpi, metadata=_METADATA[format])
+        figure.set_dpi(dpi)
+        if path is not None:
+            with replacing(path) as file:
+                figure.savefig(file, format=format, dpi=dpi, metadata=_METADATA[format])
+    return figure

@@ -4,18 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cache
-from itertools import chain, count
 from math import cos, pi, sin, sqrt, tan
 from operator import attrgetter
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
 from bankalloc.sim._geometry import Geometry
-from bankalloc.sim._specs import name_in
-from bankalloc.sim._strategies import ACTUAL
 from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
-from bankalloc.study._workloads._names import is_mix
 
 _metrics_of = attrgetter(*METRICS)
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
@@ -26,13 +22,6 @@ WORST_OF: dict[str, Any] = {
     "peak_cq_bank_load": max,
     "min_reuse_distance": min,
     "min_reuse_seconds": min,
-}
-
-_NOTES = {
-    "hns-limit-bank": "in this mode the hardware concentrates its resources on half the banks, and"
-    " its makers report it as faster. Its imbalance here does not mean that it is slow.",
-    ACTUAL: "the trace's own QPNs, to which no wait applies. A trace has no CQNs. The bundled"
-    " recordings have soft-RoCE's cyclic QPNs, and not an hns adapter's.",
 }
 
 
@@ -74,56 +63,9 @@ def conditions_of(result: Result | Summary) -> Conditions:
     return Conditions(result.workload, result.geometry, result.time_wait, result.weight)
 
 
-def differences(conditions: Iterable[Conditions]) -> dict[Conditions, dict[str, Any]]:
-    """For each of the conditions, the settings in which they differ, by their headings."""
-    rows = {each: each.settings() for each in dict.fromkeys(conditions)}
-    first, firsts = next(iter(rows.values())), {each.workload: row for each, row in rows.items()}
-
-    def varies(name: str) -> bool:
-        # A workload may have a clock or a size of device of its own, which is not a sweep.
-        is_own = name in ("weight", "num_qps")
-        return any(
-            row[name] != (firsts[each.workload] if is_own else first)[name]
-            for each, row in rows.items()
-        )
-
-    weights = {each.weight for each in rows}
-    unit = "" if len(weights) > 1 else " (s)" if "time" in weights else " (events)"
-    headings = {"qp_banks": "QP banks", "cq_banks": "CQ banks", "time_wait": f"wait{unit}"}
-    names = list(filter(varies, first))
-    return {each: {headings.get(n, n): row[n] for n in names} for each, row in rows.items()}
-
-
-def axis_settings(unlike: dict[Conditions, dict[str, Any]]) -> list[str]:
-    """What a sweep's figure has on its x axis: the first setting that varies, and any that vary
-    with it. Each value of the others gets a row.
-    """
-    rows = list(unlike.values())
-    first = next(iter(rows[0]))
-    steps = {row[first]: row for row in rows}
-    return [name for name in rows[0] if all(row[name] == steps[row[first]][name] for row in rows)]
-
-
 def is_sweep(conditions: Collection[Conditions]) -> bool:
     """Whether some workload ran on several devices or waits."""
     return len(set(conditions)) > len({each.workload for each in conditions})
-
-
-def strategy_notes(strategies: Iterable[str]) -> list[str]:
-    """What a reader must know who sees the figures of these strategies."""
-    names = set(map(name_in, strategies))
-    return [f"{name}: {note}" for name, note in _NOTES.items() if name in names]
-
-
-def with_short_names(results: list[Result]) -> tuple[list[Result], list[str]]:
-    """The results with a short name for each mix, and a note for each that gives its real one."""
-    names = dict.fromkeys(result.workload for result in results)
-    mixes = list(filter(is_mix, names))
-    numbered = (f"mix {n}" for n in count(1))
-    aliases = chain(["mix"] if len(mixes) == 1 else [], numbered)
-    short = dict(zip(mixes, (alias for alias in aliases if alias not in names), strict=False))
-    renamed = [replace(each, workload=short.get(each.workload, each.workload)) for each in results]
-    return renamed, [f"{alias}: {name}" for name, alias in short.items()]
 
 
 def summarize(

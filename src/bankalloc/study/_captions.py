@@ -1,0 +1,137 @@
+"""What a table or a figure says about its runs, so that it can be read alone."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from itertools import chain, count
+from typing import Any
+
+from bankalloc._errors import plural
+from bankalloc.sim._geometry import Geometry, has_hns_banks
+from bankalloc.sim._specs import name_in
+from bankalloc.sim._strategies import ACTUAL
+from bankalloc.study._metrics import Result
+from bankalloc.study._settings import Weight
+from bankalloc.study._summary import Conditions, conditions_of
+from bankalloc.study._workloads._names import is_mix
+
+_BANKS = {"qp_banks": "QP bank", "cq_banks": "CQ bank"}
+_NOTES = {
+    "hns-limit-bank": "in this mode the hardware concentrates its resources on half the banks, and"
+    " its makers report it as faster. Its imbalance here does not mean that it is slow.",
+    ACTUAL: "the trace's own QPNs, to which no wait applies. A trace has no CQNs.",
+}
+
+
+def differences(
+    conditions: Iterable[Conditions], units: Collection[Weight] = ()
+) -> dict[Conditions, dict[str, Any]]:
+    """For each of the conditions, the settings in which they differ, by their headings."""
+    rows = {each: each.settings() for each in dict.fromkeys(conditions)}
+    first, firsts = next(iter(rows.values())), {each.workload: row for each, row in rows.items()}
+
+    def varies(name: str) -> bool:
+        # A workload may have a clock or a size of device of its own, which is not a sweep.
+        is_own = name in ("weight", "num_qps")
+        return any(
+            row[name] != (firsts[each.workload] if is_own else first)[name]
+            for each, row in rows.items()
+        )
+
+    unit = "" if len(units) != 1 else " (s)" if "time" in units else " (events)"
+    headings = {name: f"{noun}s" for name, noun in _BANKS.items()} | {"time_wait": f"wait{unit}"}
+    names = list(filter(varies, first))
+    return {each: {headings.get(n, n): row[n] for n in names} for each, row in rows.items()}
+
+
+def wait_units(results: Iterable[Result]) -> set[Weight]:
+    """A stored result may lack its unit, and then has only its weight to tell."""
+    return {each.wait_unit or each.weight for each in results if each.time_wait}
+
+
+def axis_settings(unlike: dict[Conditions, dict[str, Any]]) -> list[str]:
+    """What a sweep's figure has on its x axis: the first setting that varies, and any that vary
+    with it. Each value of the others gets a row.
+    """
+    rows = list(unlike.values())
+    first = next(iter(rows[0]))
+    steps = {row[first]: row for row in rows}
+    return [name for name in rows[0] if all(row[name] == steps[row[first]][name] for row in rows)]
+
+
+def _device_text(geometries: Iterable[Geometry | None]) -> str:
+    """The banks that the devices share, and whatever else they share that is not the default.
+
+    >>> _device_text([Geometry(qp_bank_masks=[8], num_qps=256)])
+    '2 QP banks and 4 CQ banks, num_qps 256, qp_bank_masks 0x8'
+    """
+    default, first, *others = (
+        Conditions("", each, 0, "events").settings() for each in (Geometry(), *set(geometries))
+    )
+    shared = {k: v for k, v in first.items() if v is not None and all(o[k] == v for o in others)}
+    counts = [(shared.pop(name), noun) for name, noun in _BANKS.items() if name in shared]
+    banks = " and ".join(f"{number} {plural(noun, number)}" for number, noun in counts)
+    unusual = [f"{name} {value}" for name, value in shared.items() if value != default[name]]
+    return ", ".join(filter(None, [banks, *unusual]))
+
+
+def wait_note(time_wait: float, units: Collection[Weight | None]) -> str:
+    seconds, events = (f"{time_wait:,} {plural(unit, time_wait)}" for unit in ("second", "event"))
+    text = seconds if "time" in units else events
+    text += f" or, without times, {events}" if len(units) > 1 else ""
+    return f"Time-wait: a destroyed QP's number waits for {text}."
+
+
+def setting_notes(results: list[Result]) -> list[str]:
+    """The device, the seconds of a lone workload, and any wait. What varies is left to the rows."""
+    text = _device_text(each.geometry for each in results)
+    facts = [f"The device has {text}."] if text else []
+    seconds = sorted(each.seconds for each in results if each.seconds and each.weight == "time")
+    if seconds and len({each.workload for each in results}) == 1:
+        ends = dict.fromkeys(map(_rounded, (seconds[0], seconds[-1])))
+        facts.append(f"The workload lasts {' to '.join(ends)} {plural('second', seconds[-1])}.")
+    notes = [" ".join(facts)] if facts else []
+    units = wait_units(results)
+    if len({each.time_wait for each in results}) > 1:
+        unit = ", in seconds or, without times, in events" if len(units) > 1 else ""
+        notes.append(f"wait: for how long a destroyed QP's number is kept back{unit}.")
+    elif units:
+        notes.append(wait_note(results[0].time_wait, units))
+    return notes
+
+
+def _rounded(seconds: float) -> str:
+    return f"{seconds:,.1f}".removesuffix(".0") if seconds >= 1 else f"{seconds:.2g}"
+
+
+def strategy_notes(strategies: Iterable[str], sources: Iterable[str]) -> list[str]:
+    """What a reader must know who sees these strategies on workloads from these sources."""
+    names, notes = set(map(name_in, strategies)), dict(_NOTES)
+    if "recorded" in sources:
+        notes[ACTUAL] += " The bundled recordings have soft-RoCE's cyclic QPNs, not an adapter's."
+    return [f"{name}: {note}" for name, note in notes.items() if name in names]
+
+
+def caveats(results: list[Result]) -> list[str]:
+    notes = strategy_notes([each.strategy for each in results], [each.source for each in results])
+    if any(r.affinity_floor and r.geometry and not has_hns_banks(r.geometry) for r in results):
+        notes.append("Affinity on other banks than hns's 8 and 4 matches no known hardware.")
+    return notes
+
+
+def with_short_names(results: list[Result]) -> tuple[list[Result], list[str]]:
+    """The results with a short name for each mix, and a note for each that gives its real one."""
+    names = dict.fromkeys(result.workload for result in results)
+    mixes = list(filter(is_mix, names))
+    numbered = (f"mix {n}" for n in count(1))
+    aliases = chain(["mix"] if len(mixes) == 1 else [], numbered)
+    short = dict(zip(mixes, (alias for alias in aliases if alias not in names), strict=False))
+    renamed = [replace(each, workload=short.get(each.workload, each.workload)) for each in results]
+    return renamed, [f"{alias}: {name}" for name, alias in short.items()]
+
+
+def seed_count(results: Iterable[Result]) -> int:
+    return len({result.seed for result in results} - {None})
+
+
+def differences_of(results: list[Result]) -> dict[Conditions, dict[str, Any]]:
+    return differences(map(conditions_of, results), wait_units(results))
