@@ -2,7 +2,9 @@
 // its trace:
 //
 //   cmake -S . -B build -DCMAKE_BUILD_TYPE=Release && cmake --build build
-//   build/demo | bankalloc compare - --num-qps 256 --strategy actual --strategy adaptive
+//   build/demo | bankalloc compare - --num-qps 256 --strategy actual --strategy hns-context
+//
+// Another policy would grant the creates that were refused, so for that add `grep -v refused`.
 #include "device.hpp"
 
 #include <iostream>

@@ -110,8 +110,8 @@ private:
 
 	static std::string name(int number) { return number == NONE ? "" : std::to_string(number); }
 
-	// An object's name is its number. A create that was refused is destroyed at once, so that a
-	// policy that has a number for it does not keep it. Its qpn is the negative errno.
+	// An object's name is its number. A create that was refused is destroyed at once, as in a
+	// Device's record. Its qpn is the negative errno.
 	int created(const std::string &kind, int number, int ctx, int send = NONE, int recv = NONE)
 	{
 		std::string own = number < 0 ? "refused" : name(number);

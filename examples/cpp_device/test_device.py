@@ -35,8 +35,9 @@ def test_it_gives_every_number_that_the_driver_gave(built, path):
 
 def test_its_own_numbers_score_as_the_drivers_policy_does(built):
     (trace := built / "demo.csv").write_bytes(subprocess.check_output([built / "demo"]))
-    strategies = ["actual", "hns-context", "adaptive"]
-    actual, driver, adaptive = study.compare([trace], strategies, Geometry(num_qps=256))
+    actual, driver = study.compare([trace], ["actual", "hns-context"], Geometry(num_qps=256))
+    granted = [event for event in study.events(trace) if event.name != "refused"]
+    (adaptive,) = study.compare({"demo": granted}, ["adaptive"], Geometry(num_qps=256))
     for metric in ("imbalance", "peak_bank_load", "peak_live", "failures", "highest_qpn"):
         assert getattr(actual, metric) == getattr(driver, metric), metric
     assert (actual.weight, actual.peak_live, actual.failures) == ("time", 110, 2)

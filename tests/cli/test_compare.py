@@ -1,8 +1,8 @@
 import csv
+import gzip
 import html
 import io
 import json
-import lzma
 import subprocess
 import sys
 from dataclasses import asdict, replace
@@ -384,11 +384,11 @@ def test_a_mix_goes_into_every_command_and_a_table_names_it_once(run):
     assert results(twice[1])[-1]["peak_live"] >= results(twice[0])[0]["peak_live"]
 
 
-def test_a_trace_is_the_same_as_xz_from_a_pipe_and_as_excel_saves_it(run):
+def test_a_trace_is_the_same_as_gzip_from_a_pipe_and_as_excel_saves_it(run):
     text = (BUNDLED / "perftest.csv").read_text()
     Path("stdin.txt").write_bytes(text.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"))
     command = [sys.executable, "-m", "bankalloc", "compare", "-", "--format", "json"]
-    piped = json.loads(subprocess.check_output(command, input=lzma.compress(text.encode())))
+    piped = json.loads(subprocess.check_output(command, input=gzip.compress(text.encode())))
     bundled = results(run("compare", "perftest", "--format", "json"))
     assert piped["results"] == results(run("compare", "stdin.txt", "--format", "json"))
     assert piped["results"] == [row | {"workload": "stdin", "source": "trace"} for row in bundled]

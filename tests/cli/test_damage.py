@@ -16,11 +16,12 @@ TIMED = "op,name,time\ncreate_qp,q,1\ncreate_qp,r,2\n"
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        (
-            "process-for-ctx.csv",
-            "line 1: the trace opens contexts but has no column ctx,"
-            " and has the unknown column 'process'",
-        ),
+        ("process-for-ctx.csv", "line 1: the column 'process' is unknown, and ctx is missing"),
+        ("elapsed-for-time.csv", "line 1: the column 'elapsed' is unknown, and time is missing"),
+        ("mixed-zones.csv", "line 34: some dates have a time zone and some have none"),
+        ("hex-qpn.csv", "line 4: the qpn '000120' is neither a decimal number with no leading"),
+        ("two-qpn-columns.csv", "line 1: the header has the column qpn twice"),
+        ("short-rows.csv", "line 20: the row is short and has no time"),
         ("lost-events.events", "line 5: Lost 212 events while recording: record again"),
         ("clock-restarts.csv", "line 4: the time goes back from 160.0 to 0.0"),
         ("thousands-point.csv", "line 4: in the time '1.020', the point may mark thousands"),
@@ -36,6 +37,8 @@ def test_damage_is_an_error_unless_a_repair_is_asked_for(run, name, cause):
         assert "--repair" in refused.err
         assert f"warning: {FAULTS / name}, {cause}" in done.err
         assert refused.out == "" or command in ("replay", "workload")  # These two stream.
+        if command == "workload":  # What a repair prints is a clean trace.
+            assert run("workload", "-", stdin=done.out) == done._replace(err="")
 
 
 def test_each_job_and_each_part_of_a_mix_obeys_the_flag(run):

@@ -129,33 +129,6 @@ def test_lost_events_are_told_once_from_standard_error(dropped):
     assert repaired(names, text, "Lost 243 events.*record again", also="is older")
 
 
-@pytest.mark.parametrize(
-    ("cell", "meant"),
-    {
-        **{"send_cqn": "send_cq", "sned_cq": "send_cq", "RCQ": "recv_cq", "ctxn": "ctx"},
-        **{"context": "ctx", "qp_type": "type", "max_sge": "max_send_sge", "prot": "port"},
-        **{"timestamp": "time", "ytpe": "type", "tcx": "ctx", "owner": "ctx", "scq": "send_cq"},
-    }.items(),
-)
-def test_a_column_that_nearly_matches_is_named(cell, meant):
-    cause = f"line 1: the column '{cell}'.*means {meant}, rename it, or else remove it"
-    assert repaired(names, f"op,name,{cell}\ncreate_qp,a\n", cause) == ["a"]
-    assert names(f"op,name,{meant},{cell}\n") == []
-
-
-@pytest.mark.parametrize(
-    ("rows", "needed"), [("open_ctx,a\n", "ctx"), ("create_cq,a\ncreate_qp,a\n", "send_cq")]
-)
-def test_any_unknown_column_may_be_one_that_the_trace_needs(rows, needed):
-    assert repaired(names, f"op,name,who\n{rows}", f"no column {needed}.*'who'")
-    assert names(f"op,name,,\n{rows}") == names(f"op,name,who,{needed}\n{rows}")
-
-
-def test_a_column_that_is_in_no_figure_is_never_an_error():
-    with pytest.warns(BankAllocWarning, match="'process' is ignored: if it means comm"):
-        assert names("op,name,process\ncreate_qp,a\n") == ["a"]
-
-
 @pytest.mark.parametrize("column", ["dev", "Device"])
 def test_one_device_of_a_csv_is_read(column):
     text = f"op,name,time,{column}\ncreate_qp,a,9,x\ncreate_qp,b,1,y\n"
@@ -173,11 +146,6 @@ def test_one_device_of_a_csv_is_read(column):
 def test_a_column_of_adapters_is_misnamed_only_if_there_are_several():
     text = "op,name,adapter\ncreate_qp,a,x\ncreate_qp,b,y\n"
     assert repaired(names, text, "'adapter'.*means dev") == names(text.replace(",y", ",x"))
-
-
-def test_unrelated_columns_stay_quiet():
-    others = "note,comment,host,id,uid,sort,report,timeout,max_recv_sge,max_send_wr,item,level,,"
-    assert names(f"op,name,{others}\ncreate_qp,a\n") == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -254,8 +222,12 @@ def times(cells, delimiter=",", **options):
         (["1,5", "1,020"], ",", [1.5, 1.02]),
         (["-2e-3", "\uff11\uff0e\uff15", "7"], ",", [-0.002, 1.5, 7]),
         (["294.673", "295", "294.001"], ";", [294.673, 295, 294.001]),
-        (["2026-01-05 10:00:07.5", "2026-01-05T10:00:08,25Z"], ",", [1767607207.5, 1767607208.25]),
-        (["2026-01-05T11:00:00+01:00", "", "20260105T100001"], ";", [1767607200, None, 1767607201]),
+        (["2026-01-05 10:00:07.5", "2026-01-05T10:00:08,25"], ",", [1767607207.5, 1767607208.25]),
+        (
+            ["2026-01-05T11:00:00+01:00", "", "20260105T100001Z"],
+            ";",
+            [1767607200, None, 1767607201],
+        ),
         (["0,125", "1234,567"], ",", [0.125, 1234.567]),
         (["1,020", "2,5"], ";", [1.02, 2.5]),
     ],
@@ -283,7 +255,7 @@ def test_any_other_time_is_damage_and_is_repaired_as_empty(cell):
         (["0,5", "1.020"], "'1.020', the point may mark thousands", [0.5, 1.02]),
         (["1,5", "2.5"], "'1,5' has a decimal comma, but others have a point", [1.5, 2.5]),
         (["2026-01-05 10:00", "7"], "a date, but other times are plain numbers", [None, 7]),
-        (["5", "4.2", "3.9"], "line 4: the time goes back from 5.0 to 3.9", [5, 4.2, 3.9]),
+        (["5", "4.2", "3.9"], "line 4: the time goes back from 5.0 to 3.9", [5, 4.2, 5]),
     ],
 )
 def test_times_that_disagree_are_damage(cells, cause, expected):

@@ -5,9 +5,12 @@ import lzma
 import re
 import subprocess
 import sys
+from contextlib import suppress
+from dataclasses import asdict, replace
+from importlib import import_module
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bankalloc import FormatError
@@ -15,6 +18,8 @@ from bankalloc.formats import read_trace, write_trace
 from bankalloc.sim import Event
 from bankalloc.testing import traces
 from tests.support import DATA
+
+zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 CLEAN = """\
 op,name,ctx,type,send_cq,recv_cq,max_send_sge
@@ -33,8 +38,14 @@ SAVED = {
     **{codec: CLEAN.encode(codec) for codec in ("utf-8-sig", "utf-16")},
     "big-endian UTF-16": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),
-    "xz": lzma.compress(CLEAN.encode()),
-    "bzip2": bz2.compress(CLEAN.encode()),
+    **{
+        f"{module.__name__} in two streams": b"".join(
+            module.compress(part.encode()) for part in (CLEAN[:70], CLEAN[70:])
+        )
+        for module in (gzip, zstd)
+    },
+    "bars": CLEAN.replace(",", "|"),
+    "a title that names ops": "open_ctx, create_cq, create_qp\n" + CLEAN,
     "semicolons": "sep=;\n" + CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -93,9 +104,11 @@ def test_only_op_and_name_are_needed():
         (b"PK\x03\x04\x14\x00", "has binary data: save it as CSV"),
         *(
             (damage(module.compress(CLEAN.encode())), "compressed data is cut or damaged")
-            for module in (gzip, lzma, bz2)
-            for damage in (lambda data: data[:-9], lambda data: data[:20] + b"x" * 90)
+            for module in (gzip, zstd)
+            for damage in (lambda data: data[:-9], lambda data: data + b"x" + data)
         ),
+        (lzma.compress(CLEAN.encode()), "unpack it with `xz -dc`"),
+        (bz2.compress(CLEAN.encode()), "unpack it with `bzip2 -dc`"),
     ],
     ids=lambda each: each[-30:] if isinstance(each, str) else "bytes",  # Gzip data has the time.
 )
@@ -139,7 +152,7 @@ def test_the_event_limit_is_exact(monkeypatch):
         read(CLEAN + "open_ctx,b\n")
 
 
-@pytest.mark.parametrize("name", ["trace.csv", "trace.csv.gz"])
+@pytest.mark.parametrize("name", ["trace.csv", "trace.csv.gz", "trace.csv.zst"])
 @given(
     events=traces(30), odd=st.text("'=+-@\",; \n\t#é", min_size=1).filter(lambda s: s == s.strip())
 )
@@ -148,6 +161,50 @@ def test_what_is_written_reads_back(tmp_path_factory, name, events, odd):
     events = [*events, Event("open_ctx", odd), Event("create_cq", odd, odd)]
     write_trace(events, path)
     assert list(read_trace(path)) == events
+
+
+ODD_NAMES = st.sampled_from(
+    ["a", "0", "0.0", "1e+05", "100000", "NA", "'NA", "tick", "open_ctx", "-1", "#", "op", "name"]
+) | st.lists(st.sampled_from(["\n", ",", "|", '"', "'", " ", "\x1a", "tick", "a"])).map("".join)
+ANY_EVENTS = st.builds(
+    Event,
+    st.sampled_from(["open_ctx", "close_ctx", "create_cq", "create_qp", "tick"]),
+    ODD_NAMES,
+    ctx=st.none() | ODD_NAMES,
+    time=st.none() | st.integers(0, 2) | st.floats(-1, 2) | st.sampled_from([1.125, 2**60, 1e22]),
+    comm=st.none() | ODD_NAMES.filter(bool),
+)
+
+
+@settings(max_examples=5 * settings().max_examples)
+@given(st.lists(ANY_EVENTS, max_size=12))
+def test_whatever_the_writer_takes_the_reader_gives_back(tmp_path_factory, events):
+    path, taken = tmp_path_factory.getbasetemp() / "any.csv", []
+    write_trace(taken, path)
+    for event in events:
+        with suppress(ValueError):
+            write_trace([*taken, event], path)
+            taken.append(event)
+    assert [asdict(replace(each, origin="")) for each in read_trace(path)] == [*map(asdict, taken)]
+
+
+def test_odd_names_are_written_and_a_time_that_goes_back_is_not(tmp_path):
+    events = [Event("open_ctx", name, comm=name) for name in ("open_ctx", "NA", "0", "0.0")]
+    events += [Event("create_cq", f"of {event.name}", event.name) for event in events]
+    write_trace(events, path := tmp_path / "a.csv")
+    assert [(e, e.comm) for e in read_trace(path)] == [(e, e.comm) for e in events]
+    with pytest.raises(ValueError, match="event 2 would not read back: the time goes back"):
+        write_trace([Event("create_qp", "a", time=5), Event("create_qp", "b", time=1)], path)
+
+
+def test_a_file_is_compressed_as_its_name_says_or_refused(tmp_path):
+    for name, module in ("a.GZ", gzip), ("a.zst", zstd):
+        write_trace(EVENTS, tmp_path / name)
+        assert read(module.decompress((tmp_path / name).read_bytes())) == EVENTS
+    for name in ("a.csv.xz", "a.bz2", "a.zip"):
+        with pytest.raises(ValueError, match=r"ends in \.gz or \.zst"):
+            write_trace(EVENTS, tmp_path / name)
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_stored_trace_opens_and_gains_only_columns(tmp_path):

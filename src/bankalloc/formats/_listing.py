@@ -2,17 +2,23 @@
 
 The input is split into rows of fields: by `json` if it is valid JSON, and otherwise by the patterns
 in `_listing_fields`. Each row is a QP, a damaged QP, or part of another kind of listing. Whatever
-looks like a QP in the text is counted against the rows that were read, so that none is lost in
-silence. A list of bare QPNs is read as rows with no other fields.
+looks like a QP's row in the text must have been read, so that none is lost in silence. A list of
+bare QPNs is read as rows with no other fields. No row is kept, since there may be millions.
 """
 
 import json
 import re
+import sys
+from array import array
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple, cast
 
 from bankalloc import FormatError
-from bankalloc.formats._listing_fields import QP_LOOKALIKE, cleaned, fields_in, is_blank
+from bankalloc.formats._listing_fields import MENTION, QP_LOOKALIKE, cleaned, fields_in, is_blank
 from bankalloc.formats._report import Report
 from bankalloc.formats._source import Source, open_text, quoted_printable, warn
 from bankalloc.sim._geometry import MAX_COUNT
@@ -55,7 +61,8 @@ _QUOTED_PRINTABLE_HEADER = re.compile(r"^Content-Transfer-Encoding: *quoted-prin
 _QUOTED_PRINTABLE_ROW = re.compile(  # A process's name may end in =20, unless it is also wrapped.
     r'lqpn[ "](?:(?!comm [^\[]).){0,300}=(?:20)?$|comm .{0,15}=\n.{0,15}=20$', re.MULTILINE
 )
-_QUOTED_PRINTABLE_END = re.compile("=(?:20)?$", re.MULTILINE)
+_QUOTED_PRINTABLE_END = re.compile("lqpn.{0,300}=(?:20)?$", re.MULTILINE)
+_FILLER = re.compile(r"[$\t ]*|(?:#|```).*")  # A line with a prompt, a comment or a code fence.
 _TWO_HEADINGS = re.compile(r"\S(?:\t|[,;](?! )|  )\s*\S")
 
 # A line of numbers alone, in decimal or hex, is data and no title.
@@ -103,53 +110,80 @@ def read_listing(path: Source, *, repair: bool = False) -> dict[str, list[Listed
                 raise FormatError(f"{name}: larger than the limit of 512 MiB for a listing")
     if _is_quoted_printable(text):
         raise quoted_printable(name)
-    listing = _Listing(text, Report(name, "read_listing", repair, warn))
+    lines, report = text.count("\n") + 1, Report(name, "read_listing", repair, warn)
+    listing = _Listing(text, lines, report)
+    if not listing.read_json():
+        listing = _Listing(text := cleaned(text), lines, report)
+        listing.read_text()
     if not listing.devices and (what := listing.what_else()):
         raise FormatError(
             f"{name} has no QP rows: it is {what}. Run `rdma resource show qp` instead,"
             " or cut the bare QPNs out of a log and give them one to a line"
         )
     listing.report_problems()
-    return {
-        device: sorted([qp for qp, _ in qps.values()], key=lambda qp: qp.qpn)
-        for device, qps in listing.devices.items()
-    }
+    by_qpn = attrgetter("qpn")
+    return {device: sorted(qps.values(), key=by_qpn) for device, qps in listing.devices.items()}
 
 
 class _Listing:
     """Sorts the QPs from the other rows, and counts what could not be read."""
 
-    def __init__(self, text: str, report: Report) -> None:
-        self.devices: dict[str, dict[tuple[int, int | None], tuple[ListedQp, _Row]]] = {}
-        self._report, self._lines = report, text.count("\n") + 1
+    def __init__(self, text: str, lines: int, report: Report) -> None:
+        self.devices: dict[str, dict[object, ListedQp]] = defaultdict(dict)
+        self._details: dict[str, dict[object, str]] = defaultdict(dict)  # With the same keys.
+        self._text, self._lines, self._report = text, lines, report
+        self._loose = ""  # The text, if it is left to the patterns.
+        self._first_line = 1
         self._other: str | None = None
-        self._read: list[int] = []  # These four have the offsets of such rows.
-        self._broken: list[int] = []
-        self._repeated: list[int] = []
-        self._conflicts: list[int] = []
+        # These have the offsets of such rows. `_seen` has both the whole and the broken ones.
+        self._seen, self._broken, self._repeated, self._conflicts = (array("q") for _ in range(4))
+        self._unread: list[int] = []
         self._garbled: list[str] = []  # For each such QP, its pid or port that is no number.
         self._in_list = self._has_owners = False
         self._last = _Row()
-        rows = _json_rows(text)
-        self._text = text if rows else cleaned(text)
-        self._first_line = 1 if rows else 0  # Cleaned text starts with a newline of its own.
-        rows = rows or _bare_rows(self._text, report)
-        self._loose = self._text if rows is None else ""  # What is left to the patterns.
-        self._lookalikes = [match.start() for match in QP_LOOKALIKE.finditer(self._loose)]
-        for row in self._rows() if rows is None else rows:
+
+    def read_json(self) -> bool:
+        """Read the objects at any depth. False unless the text is valid JSON that lists QPs."""
+        end = 0
+
+        def add_row(pairs: list[tuple[str, object]]) -> None:
+            nonlocal end  # The objects come in the order of their closing braces.
+            start, end = end, cast(re.Match[str], _JSON_TO_BRACE.match(self._text, end)).end()
+            row, found = _Row(), self._text.find('"lqpn"', start, end)
+            row.offset = end - 1 if found < 0 else found
+            for key, each in pairs:
+                if isinstance(each, str):
+                    row.setdefault(key, each)  # A driver's own fields may repeat a key.
+            self._add(row)
+
+        try:
+            json.loads(self._text, object_pairs_hook=add_row, parse_int=str, parse_float=str)
+        except (ValueError, RecursionError):
+            return False
+        return bool(self.devices)
+
+    def read_text(self) -> None:
+        self._first_line = 0  # Cleaned text starts with a newline of its own.
+        is_bare = _is_bare(self._text, self._report.name)
+        self._loose = "" if is_bare else self._text
+        for row in self._bare_rows() if is_bare else self._rows():
             self._add(row)
             self._last = row
+        for match in QP_LOOKALIKE.finditer(self._loose):
+            place = bisect(self._seen, match.start())
+            if not place or self._seen[place - 1] != match.start():
+                self._unread.append(match.start())
 
     def what_else(self) -> str | None:
         """What an input without QPs is. None if it is an empty listing."""
-        if self._other and not self._lookalikes:
+        if self._other and not self._unread and not self._broken:
             return self._other
         for key, pattern in (("data", _RAW_TEXT), ("qp", _SUMMARY_TEXT)):
             if pattern.search(self._loose[-_TAIL_SIZE:]):
                 return _OTHER_LISTINGS[key]
         if self._broken:
             return "a listing that is cut short or damaged in its first row"
-        if self._lookalikes:
+        if self._unread:
             return "a listing that has been escaped or rewritten, and is not as the tool prints it"
         return None if is_blank(self._loose) else "an error message, or some other text"
 
@@ -175,7 +209,7 @@ class _Listing:
 
     def _report_lost_rows(self) -> None:
         report, tail = self._report, self._loose[-_TAIL_SIZE:]
-        end = self._origin(len(self._text.rstrip()))
+        end = self._origin(len(self._text) - len(tail) + len(tail.rstrip()))
         is_open = self._in_list and not _MISPLACED_END.search(self._loose, self._last.offset)
         if self._broken:
             cause = (
@@ -186,13 +220,12 @@ class _Listing:
             report.damage(end, "the listing is cut short", "the QPs before the cut are counted")
         elif self._is_cut_after_a_qpn(tail):
             report.note(end, "the last row seems to be cut short, so any later QPs are left out")
-        if (unread := len(self._lookalikes) - len(self._read) - len(self._broken)) > 0:
+        if self._unread:
             cause = (
-                f"{unread} more QP(s) seem to be listed, in rows that are damaged, escaped, or"
-                " joined to the row before"
+                f"{len(self._unread)} more QP(s) seem to be listed, in rows that are damaged,"
+                " escaped, or joined to the row before"
             )
-            first = min(set(self._lookalikes).difference(self._read, self._broken))
-            report.damage(self._origin(first), cause, "those are left out")
+            report.damage(self._origin(self._unread[0]), cause, "those are left out")
 
     def _is_cut_after_a_qpn(self, tail: str) -> bool:
         """Whole text ends with a newline. A whole row has a state and then, unless its process is a
@@ -229,33 +262,59 @@ class _Listing:
         if row:
             yield row
 
+    def _bare_rows(self) -> Iterator[_Row]:
+        special = {qpn: type for type, qpn in SPECIAL_QPNS.items()}
+        for offset, line in _title_and_lines(self._text)[1]:
+            qpn = None if re.match("0[0-9]", line := line.strip()) else _number(line)  # Maybe hex.
+            if qpn is None or qpn >= MAX_COUNT:
+                raise FormatError(
+                    f"{self._origin(offset)}: this is a list of QPNs, but {line[:40]!r} is not one:"
+                    " write each below 2**24, in hex with 0x or in decimal with no leading zero"
+                )
+            if qpn == _MULTICAST:
+                message = "0xffffff is the address of multicast packets and no QP: it is left out"
+                self._report.note(self._report.name, message)
+            else:
+                row = _Row(ifname=_BARE, lqpn=line, type=special.get(qpn, "UNKNOWN"))
+                row.offset = offset
+                yield row
+
     def _add(self, row: _Row) -> None:
-        if not _is_qp(row):
-            other = next((what for key, what in _OTHER_LISTINGS.items() if key in row), None)
-            if ("lqpn" in row or (_device(row) and "type" in row)) and not _has_other_id(row):
-                self._broken.append(row.offset)
-            elif _device(row) or "dev" in row:  # Other tools have such keys too.
-                self._other = self._other or other
-            return
         device, _, port = _device(row).partition("/")
+        if self._loose and _is_prose(row, self._loose):
+            for key in ("lqpn", "type"):
+                row.pop(key, None)
+        if _is_qp(row):
+            self._add_qp(row, device, row.get("port", port))
+        elif (device or not self._loose) and _has_qp_fields(row):
+            self._broken.append(row.offset)
+        else:
+            if device or "dev" in row:  # Other tools have such keys too.
+                kinds = (what for key, what in _OTHER_LISTINGS.items() if key in row)
+                self._other = self._other or next(kinds, None)
+            return
+        self._seen.append(row.offset)
+
+    def _add_qp(self, row: _Row, device: str, port: str) -> None:
         comm, pid = row.get("comm"), _number(row.get("pid", "")) or None  # Once 0 for the kernel.
         if _is_garbled(row.get("pid", "")):  # With its name alone, it would pass for the kernel.
             comm = None
         elif comm and pid is None:
             comm = comm.removeprefix("[").removesuffix("]")
-        qpn = _number(row["lqpn"]) or 0
-        qp = ListedQp(qpn, row["type"], _number(row.get("port", port)), pid, comm)
-        qps = self.devices.setdefault(device, {})
-        key = qp.qpn, qp.port if qp.special else None
-        self._read.append(row.offset)
-        texts = row.get("pid", ""), row.get("port", port)
-        self._garbled += list(filter(_is_garbled, texts))[:1]
-        first, first_row = qps.setdefault(key, (qp, row))
-        if first is not qp:
-            is_same = device != _BARE and first == qp and _details_agree(first_row, row)
-            is_in_no_figure = qp.special or qp.qpn in SPECIAL_QPNS.values()
-            (self._repeated if is_same or is_in_no_figure else self._conflicts).append(row.offset)
+        self._garbled += list(filter(_is_garbled, (row.get("pid", ""), port)))[:1]
         self._has_owners |= comm is not None
+        qpn, type = _number(row["lqpn"]) or 0, sys.intern(row["type"])
+        qp = ListedQp(qpn, type, _number(port), pid, comm and sys.intern(comm))
+        key = (qpn, qp.port) if qp.special else qpn
+        details = " ".join([row.get(each, "") for each in _DETAILS]).rstrip()
+        if (first := self.devices[device].setdefault(key, qp)) is not qp:
+            before = self._details[device].get(key, "")
+            pairs = zip(before.split(" "), details.split(" "), strict=False)
+            is_same = device != _BARE and first == qp and all(a == b for a, b in pairs if a and b)
+            is_in_no_figure = qp.special or qpn in SPECIAL_QPNS.values()
+            (self._repeated if is_same or is_in_no_figure else self._conflicts).append(row.offset)
+        elif details:
+            self._details[device][key] = details
 
 
 def _is_quoted_printable(text: str) -> bool:
@@ -264,68 +323,30 @@ def _is_quoted_printable(text: str) -> bool:
     return bool((_QUOTED_PRINTABLE_END if has_header else _QUOTED_PRINTABLE_ROW).search(text))
 
 
-def _details_agree(first: _Row, second: _Row) -> bool:
-    return all(first[key] == second[key] for key in _DETAILS if key in first and key in second)
+def _title_and_lines(text: str) -> tuple[str, Iterator[tuple[int, str]]]:
+    """A list's title, if it has one, and the offset and text of each line that should be a QPN."""
+    stripped = ((match.start(), match[0].strip('" ')) for match in re.finditer(".+", text))
+    lines = (each for each in stripped if not _FILLER.fullmatch(each[1]))
+    if (first := next(lines, None)) and _NUMBERS_ALONE.fullmatch(first[1]):
+        return "", chain([first], lines)
+    return first[1] if first else "", lines
 
 
-def _bare_rows(text: str, report: Report) -> list[_Row] | None:
-    """A row for each line, if most lines are a number and nothing else."""
-    lines: dict[int, str] = {}  # By offset.
-    title = None
-    for match in re.finditer(".+", text):
-        line = match[0].strip('" ')
-        if not line.strip("$\t ") or line.startswith(("#", "```")):
-            continue
-        if title is None and not lines and not _NUMBERS_ALONE.fullmatch(line):
-            title = line
-        elif _QP_FIELD.search(line):
-            return None
-        else:
-            lines[match.start()] = line
-    cells = [re.split('"?[\t,;]', line) for line in lines.values()]
-    numbers = sum(_number(row[0].strip()) is not None for row in cells)
-    if 2 * numbers <= len(lines) or QP_LOOKALIKE.search(title or ""):
-        return None
-    if _TWO_HEADINGS.search(title or "") or 2 * sum(len(row) > 1 for row in cells) > len(lines):
-        raise FormatError(f"{report.name} is a table: give its column of QPNs alone, one to a line")
-    rows, special = [], {qpn: type for type, qpn in SPECIAL_QPNS.items()}
-    for offset, line in zip(lines, map(str.strip, lines.values()), strict=True):
-        qpn = None if re.match("0[0-9]", line) else _number(line)  # 0010 may be hex.
-        if qpn is None or qpn >= MAX_COUNT:
-            origin = report.origin(text.count("\n", 0, offset))
-            raise FormatError(
-                f"{origin}: this is a list of QPNs, but {line[:40]!r} is not one: write each below"
-                " 2**24, in hex with 0x or in decimal with no leading zero"
-            )
-        if qpn == _MULTICAST:
-            message = "0xffffff is the address of multicast packets and no QP, so it is left out"
-            report.note(report.name, message)
-        else:
-            rows.append(_Row(ifname=_BARE, lqpn=line, type=special.get(qpn, "UNKNOWN")))
-            rows[-1].offset = offset
-    return rows
-
-
-def _json_rows(text: str) -> list[_Row] | None:
-    """Every object in valid JSON that lists QPs, at any depth."""
-    rows: list[_Row] = []
-
-    def add_row(pairs: list[tuple[str, object]]) -> None:
-        rows.append(_Row())
-        for key, each in pairs:
-            if isinstance(each, str):
-                rows[-1].setdefault(key, each)  # A driver's own fields may repeat a key.
-
-    try:
-        json.loads(text, object_pairs_hook=add_row, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
-        return None
-    end = 0
-    for row in rows:  # The hook saw the objects in the order of their closing braces.
-        start, end = end, cast(re.Match[str], _JSON_TO_BRACE.match(text, end)).end()
-        found = text.find('"lqpn"', start, end)
-        row.offset = end - 1 if found < 0 else found
-    return rows if any(map(_is_qp, rows)) else None
+def _is_bare(text: str, name: str) -> bool:
+    """Whether most lines are a number and nothing else."""
+    title, lines = _title_and_lines(text)
+    count = numbers = with_columns = 0
+    for _, line in lines:
+        if _QP_FIELD.search(line):
+            return False
+        first, *others = re.split('"?[\t,;]', line)
+        count, with_columns = count + 1, with_columns + bool(others)
+        numbers += _number(first.strip()) is not None
+    if 2 * numbers <= count or QP_LOOKALIKE.search(title):
+        return False
+    if _TWO_HEADINGS.search(title) or 2 * with_columns > count:
+        raise FormatError(f"{name} is a table: give its column of QPNs alone, one to a line")
+    return True
 
 
 def _device(row: _Row) -> str:
@@ -335,6 +356,16 @@ def _device(row: _Row) -> str:
 def _is_qp(row: _Row) -> bool:
     whole = _device(row) and "type" in row and _number(row.get("lqpn", "")) is not None
     return bool(whole) and not _has_other_id(row)
+
+
+def _is_prose(row: _Row, text: str) -> bool:
+    """Whether the fields are from a sentence. A state with no type or no QPN is a damaged row's."""
+    is_row = "lqpn" in row and not MENTION.match(text, row.offset)
+    return not is_row and ("state" not in row or row.keys() >= {"lqpn", "type"})
+
+
+def _has_qp_fields(row: _Row) -> bool:
+    return ("lqpn" in row or bool(_device(row) and "type" in row)) and not _has_other_id(row)
 
 
 def _has_other_id(row: _Row) -> bool:

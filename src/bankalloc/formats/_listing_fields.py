@@ -13,8 +13,8 @@ nothing.
 ['hns_0/1', 'hns_0/-', 'hns_0/']
 >>> [TEXT_VALUES["comm"].match(text)[0] for text in ("[ib_core] ", "my app drv_id 7")]
 ['[ib_core]', 'my app']
->>> len(QP_LOOKALIKE.findall("LQPN=8 TYPE=RC, {'lqpn': 9, 'type': 'UD'}, lqpn 9 qp-type RC"))
-2
+>>> [bool(QP_LOOKALIKE.match(text)) for text in ("LQPN=8 TYPE=RC STATE=RTS", "lqpn 8 has type RC")]
+[True, False]
 """
 
 import json
@@ -60,7 +60,7 @@ JSON_STRING = re.compile(r'"(?:[^"\\]|\\[\s\S]){0,300}+"')
 # A number must be all of its word. A listing may be cut short, so the text's end counts too.
 JSON_NUMBER = re.compile(rf"{_DIGITS}(?:\.0)?+(?=\s*(?:[\]}}\"]|,(?![0-9])|$)|\s+[^\s0-9])")
 TEXT_NUMBER = re.compile(rf"{_DIGITS}(?=\n|$|[^\S\n]++(?![0-9])|[\"'\\])")
-_ODD_NUMBER = re.compile(r'[0-9][^\s"]{0,20}(?: [0-9]{1,9})?|\S{1,20}(?= comm )')
+_ODD_NUMBER = re.compile(r'-?[0-9][^\s"]{0,20}(?: [0-9]{1,9})?|\S{1,20}(?= comm )')
 
 TEXT_VALUES = {
     "link": re.compile(
@@ -85,15 +85,22 @@ TEXT_VALUES = {
     ),
 }
 
-# What looks like a QP in any spelling. These are counted against the rows that were read.
+# What looks like a QP's row in any spelling: nothing but fields from its lqpn to its type and
+# state. Each must have been read. A sentence has other words between, and a cm_id has a qp-type.
+_GAP = r"(?:&\w{2,6};|\W){1,40}+"
+_TYPE = rf"type {_GAP} (?:{'|'.join(QP_TYPES)})\b"
 QP_LOOKALIKE = re.compile(
     rf"""
-    (?<!comm[ ]) (?<!comm":") (?<!comm":[ ]")     # Not a process's name.
-    lqpn (?: (?!lqpn) [\s\S] ){{1,200}}?
-    (?<![\w-]) (?<!-\n) type                      # Not a cm_id's qp-type.
-    (?: \W | &\w{{2,6}}; ){{1,20}} (?:{"|".join(QP_TYPES)}) \b
+    lqpn {_GAP} \w++ {_GAP}
+    (?: (?!lqpn) [\w-]++ {_GAP} (?-i:[0-9A-Z]\w*+) {_GAP} ){{0,12}}?
+    (?: {_TYPE} {_GAP} state | state {_GAP} \w++ {_GAP} {_TYPE} )
     """,
     re.VERBOSE | re.IGNORECASE,
+)
+
+# A sentence goes on after the number with punctuation, or with a word that starts no field.
+MENTION = re.compile(
+    r"lqpn\s+\w+(?:[.,:;!?)]+\s|[ ]+(?!(?:rq?p?n?|ty?p?e?)\b|\S+ [0-9A-Z]+ type)[A-Za-z(])"
 )
 
 DECORATION = re.compile(
@@ -163,8 +170,8 @@ def _pair(match: re.Match[str]) -> tuple[str, str | None, int]:
     else:
         found = JSON_NUMBER.match(text, at)
         value = found[0].replace("\n", "") if found else "" if key == "data" else None
-    if value is None and key in ("pid", "port") and (odd := _ODD_NUMBER.match(text, at)):
-        value = odd[0].rstrip(",")  # The caller warns of it.
+    if value is None and key in ("pid", "port", "lqpn") and (odd := _ODD_NUMBER.match(text, at)):
+        value = odd[0].rstrip(",")  # The caller tells of it.
     return key, value, found.end() if found else at
 
 

@@ -1,14 +1,16 @@
-"""Turn a path, `-` or an open file into text.
+"""Turn a path, `-` or an open file into text, whole or not at all.
 
 xopen unpacks compressed data, and webencodings follows a byte-order mark.
 """
 
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from typing import IO, Any
 
 from bankalloc import BankAllocWarning, FormatError
@@ -16,9 +18,16 @@ from bankalloc import BankAllocWarning, FormatError
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 Warn = Callable[[str], None]
 
-CHUNK_SIZE = MAX_LINE = 64 * 1024
+MAX_LINE = 64 * 1024
 
-_READ_SIZE = CHUNK_SIZE // 4  # A byte that is not UTF-8 becomes four characters.
+_READ_SIZE = MAX_LINE // 4  # A byte that is not UTF-8 becomes four characters.
+_MARK = "\ufeff"  # Joined files have a byte-order mark each.
+
+# Python's readers of these two take a later stream that they cannot start for the end of the file.
+_UNPACKERS = {"LZMAFile": "xz", "BZ2File": "bzip2"}
+
+# Any bytes decode as UTF-16, but UTF-8 gives no line end, and no character below U+0900.
+_UNENDED = re.compile(rf"(?:[^\0-\u08ff{_MARK}]|\\x..){_MARK}")
 
 
 def warn(message: str) -> None:
@@ -45,6 +54,11 @@ def open_text(source: Source, name: str | None = None) -> Iterator[tuple[str, It
             name, file = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
         else:
             name, file = name or os.fspath(source), stack.enter_context(open(source, "rb"))
+        # In a non-blocking pipe, a pause looks like the end.
+        with suppress(AttributeError, OSError):
+            if not file.seekable() and not os.get_blocking(file.fileno()):
+                os.set_blocking(file.fileno(), True)
+                stack.callback(os.set_blocking, file.fileno(), False)
         yield name, _pieces(file, name)
 
 
@@ -52,23 +66,32 @@ def _pieces(file: IO[Any], name: str) -> Iterator[str]:
     """Every kind of line end becomes a newline."""
     from webencodings import iter_decode  # Here, so that only a reader loads it.
 
-    decoded, _ = iter_decode(_unpacked(file, name), "utf-8", "backslashreplace")
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    for piece in decoded:
+    decoded, encoding = iter_decode(_unpacked(file, name), "utf-8", "backslashreplace")
+    newlines, before = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for piece in chain(decoded, _MARK):
         if "\0" in piece:
             raise FormatError(
                 f"{name} has binary data: save it as CSV or plain text, all in UTF-8 or in UTF-16"
                 " with a byte-order mark"
             )
-        yield newlines.decode(piece).replace("\ufeff", "")  # Joined files have a mark each.
-    yield newlines.decode("", final=True)
+        if encoding.name != "utf-8" and _UNENDED.search(before := before[-4:] + piece):
+            raise FormatError(
+                f"{name} is UTF-16 that stops in the middle of a line, as if text in another"
+                " encoding followed it: save all of it as UTF-8"
+            )
+        yield newlines.decode(piece).replace(_MARK, "")
 
 
 def _unpacked(file: IO[Any], name: str) -> Iterator[bytes]:
     from xopen import xopen  # As above.
 
-    stream = io.BufferedReader(_Bytes(file), CHUNK_SIZE)
+    stream = io.BufferedReader(_Bytes(file))
     with xopen(stream, "rb", threads=0) as data:
+        if tool := _UNPACKERS.get(type(data).__name__):
+            raise FormatError(
+                f"{name} is compressed with {tool}, which Python cannot be trusted to read whole:"
+                f" unpack it with `{tool} -dc`, or use gzip or zstd"
+            )
         try:
             while block := data.read(_READ_SIZE):
                 yield block
@@ -79,18 +102,21 @@ def _unpacked(file: IO[Any], name: str) -> Iterator[bytes]:
 
 
 class _Bytes(io.RawIOBase):
-    """The bytes of a binary or a text file. Closing this leaves that file open."""
+    """The bytes of a binary or a text file, in whole buffers. Closing this leaves it open."""
 
     def __init__(self, file: IO[Any]) -> None:
-        self._file, self._ended = file, False
+        self._file, self._held, self._ended = file, b"", False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        # A character takes up to six bytes, as an escape.
         # After the end, a terminal would wait for a second Ctrl-D.
-        data = b"" if self._ended else self._file.read(max(len(buffer) // 6, 1))
-        block = data.encode(errors="backslashreplace") if isinstance(data, str) else data or b""
-        buffer[: len(block)], self._ended = block, not block
+        while len(self._held) < len(buffer) and not self._ended:
+            if (data := self._file.read(_READ_SIZE)) is None:
+                raise FormatError("the input is non-blocking, and has paused: make it blocking")
+            self._held += data.encode(errors="backslashreplace") if isinstance(data, str) else data
+            self._ended = not data
+        block, self._held = self._held[: len(buffer)], self._held[len(buffer) :]
+        buffer[: len(block)] = block
         return len(block)

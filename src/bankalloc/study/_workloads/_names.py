@@ -60,7 +60,7 @@ class Named:
         name, options, is_file = self.parts[0]
         if len(self.parts) > 1 or not is_file:
             return "+".join(part.name + part.options for part in self.parts)
-        stem = Path(re.sub(r"\.(gz|xz|bz2|zst)$", "", name)).stem
+        stem = Path(re.sub(r"\.(gz|zst)$", "", name)).stem
         return ("stdin" if name == "-" else stem) + options
 
     @property
