@@ -1,6 +1,5 @@
 """Fuzz, benchmark and compare a C allocator. Run it with `pytest examples/c_allocator`."""
 
-import errno
 import runpy
 import shutil
 from pathlib import Path
@@ -24,8 +23,6 @@ def test_it_is_correct(factory: Any, tmp_path: Path) -> None:
     check_allocator(
         factory,
         reuse="cyclic",
-        no_space=[-errno.ENOSPC],
-        not_allocated=[-errno.ENOENT],
         max_size=2**12,
         timeout=60,
         log=tmp_path / "calls.py",  # If the C code crashes, this ends with the call that did it.

@@ -70,7 +70,5 @@ async def kit(dut: Any) -> None:
         Allocator,
         reuse="cyclic",
         geometries=[(rtl.size, rtl.banks, rtl.reserved)],  # The hardware has just this one.
-        no_space=[None],
-        not_allocated=[False],
         max_examples=10,
     )

@@ -249,8 +249,8 @@ class Refuses(Plain):
     ids=repr,
 )
 def test_a_refusal_means_the_same_in_all_three_tools(way, named):
-    factory, ways = partial(Refuses, refusal=way), named or [False, -1]
-    check_allocator(factory, no_space=ways, in_use=ways, geometries=[(9, 2, 0)], max_examples=1)
+    factory = partial(Refuses, refusal=way)
+    check_allocator(factory, no_space=named, in_use=named, geometries=[(9, 2, 0)], max_examples=1)
     strategy = pickle.loads(pickle.dumps(as_strategy(factory, no_space=named, in_use=named)))
     ours, built_in = compare(["near-full"], [strategy, "banked"])
     assert ours.failures == built_in.failures > 0

@@ -132,9 +132,9 @@ class IgnoresLoads(Right):
         return banks[0]
 
 
-class ReturnsErrno(Right):
+class ReturnsAnUnsignedErrno(Right):
     def alloc(self):
-        return super().alloc() if len(self.live) < len(self.ids) else -28
+        return super().alloc() if len(self.live) < len(self.ids) else 2**32 - 28
 
 
 class ReturnsNothing(Right):

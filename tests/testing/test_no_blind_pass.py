@@ -68,7 +68,7 @@ def plain_report(factory, **options):
         (ClaimMarksNothing, "calls=[]"),
         (IgnoresAmong, "calls=[]"),
         (RestoresNothing, "calls=[]"),
-        (HasEightBits, "max_size"),
+        (HasEightBits, "gave 0, which is"),
     ],
 )
 def test_the_plain_call_finds_a_fault_on_every_seed_and_says_how_to_ask_for_less(cls, way_out):
@@ -79,7 +79,7 @@ def test_the_plain_call_finds_a_fault_on_every_seed_and_says_how_to_ask_for_less
 
 @pytest.mark.parametrize("options", [{}, slow({"num_banks": 1, "reserved": 1})])
 def test_the_plain_call_reaches_past_16_bits(options):
-    assert "max_size" in plain_report(HasSixteenBits, max_examples=1, **options)
+    assert plain_report(HasSixteenBits, max_examples=1, **options).startswith("alloc() gave 0,")
 
 
 def test_our_own_allocator_passes_the_plain_call_which_makes_all_its_calls():
@@ -94,18 +94,23 @@ def test_our_own_allocator_passes_the_plain_call_which_makes_all_its_calls():
     assert made >= {"claim", "retire", "alloc_many", "free_many", "alloc_block", "restore"}
 
 
-def test_a_slow_allocator_is_told_a_size_at_which_it_is_quick(monkeypatch):
+@pytest.mark.parametrize("options", [{}, {"reserved": 8}, {"max_size": 2**15}])
+def test_a_slow_allocator_learns_soon_at_which_size_it_is_quick(monkeypatch, options):
     clock = [0.0]
     for module in ("_search", "_trial"):
         monkeypatch.setattr(f"bankalloc.testing.{module}.monotonic", lambda: clock[0])
 
-    class Slow(Plain):
+    class ScansFromZero(Plain):
         def alloc(self):
-            clock[0] += self.ids.size > 600
+            clock[0] += 70e-9 * len(self.ids)
             return super().alloc()
 
-    with pytest.raises(ValueError, match=r"stopped after 60 s.*max_size=512,"):
-        check_allocator(Slow, max_examples=1)
+    options = options | {"num_banks": 1, "max_examples": 1}
+    with pytest.raises(ValueError, match=r"max_size=(\d+), .*fill=False") as caught:
+        check_allocator(ScansFromZero, **options)
+    first, quick = clock[0], int(re.search(r"max_size=(\d+)", str(caught.value))[1])
+    check_allocator(ScansFromZero, **options | {"max_size": quick})
+    assert (first < 20, clock[0] - first < 20, quick >= 4096) == (True, True, True)
 
 
 class Grows(Mended):
@@ -140,17 +145,15 @@ def refusing(method, error, way):
     [
         (Grows, {"calls": None, "threads": 2}, "fill=False"),
         (Buddy, {"calls": ["alloc_block"]}, "exact_blocks=False"),
-        (refusing("alloc", NoSpaceError, None), {}, "no_space=[None]"),
-        (refusing("alloc", NoSpaceError, -28), {}, "no_space=[-28]"),
         (refusing("alloc", NoSpaceError, 2**32 - 1), {}, "no_space=[4294967295]"),
         (refusing("alloc", NoSpaceError, 0), {"reserved": 1}, "no_space=[0]"),
         (refusing("alloc", NoSpaceError, IndexError), {}, "no_space=[IndexError]"),
         (refusing("alloc_many", NoSpaceError, []), {"calls": ["alloc_many"]}, "no_space=[[]]"),
         (refusing("free", NotAllocatedError, None), {}, 'bad_frees="ignored"'),
-        (refusing("free", NotAllocatedError, -2), {}, "not_allocated=[-2]"),
+        (refusing("free", NotAllocatedError, "no"), {}, "not_allocated=['no']"),
+        (refusing("claim", InUseError, KeyError), {"calls": ["claim"]}, "in_use=[KeyError]"),
         (refusing("free", NotAllocatedError, KeyError), {}, "not_allocated=[KeyError]"),
         (refusing("free", NotAllocatedError, AssertionError), {}, "bad_frees=False"),
-        (refusing("claim", InUseError, False), {"calls": ["claim"]}, "in_use=[False]"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -160,7 +163,7 @@ def test_a_sound_allocator_passes_with_the_keyword_that_its_report_names(factory
 
 
 def test_a_factory_that_refuses_a_geometry_and_a_first_id_of_1_get_their_keywords():
-    assert "num_banks, reserved" in report(
+    assert "pass num_banks=1\n" in report(
         lambda size, n, r: Mended(size, n, r) if n == 1 else 1 / 0
     )
     assert "reserved=N" in report(lambda size, n, r: Mended(size, n, max(r, 1)))

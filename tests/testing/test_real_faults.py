@@ -118,7 +118,7 @@ def test_among_and_high_mask_bits_are_checked():
         balanced=True,
     )
     assert "not a least-loaded one" in text
-    assert "pass balanced=False" in text
+    assert "num_banks" not in text.partition("\n\n")[0]  # The masks have settled that.
 
 
 def test_no_size_passes_max_size_and_geometries_give_the_bank_counts():
@@ -138,7 +138,9 @@ def test_a_huge_geometry_costs_little_memory():
         held, _ = tracemalloc.get_traced_memory()
         with pytest.raises(AssertionError, match="not an integer"):  # It stops at the first call.
             check_small(
-                lambda *_: SimpleNamespace(alloc=str), geometries=[(2**31, 8, 0)], fill=False
+                lambda *_: SimpleNamespace(alloc=str, free=str),
+                geometries=[(2**31, 8, 0)],
+                fill=False,
             )
         _, peak = tracemalloc.get_traced_memory()
     finally:
@@ -182,9 +184,9 @@ def test_an_allocator_may_refuse_in_its_own_way(way):
     assert_tells_apart(report(saying("other"), **ways), saying("other"), saying(way))
 
 
-def test_false_is_not_0():
-    assert "must return 0 or raise NoSpaceError" in report(
-        saying(False), no_space=[0], bad_frees=False, geometries=[(3, 1, 1)]
+def test_true_is_not_1():
+    assert "must return 1 or raise NoSpaceError" in report(
+        saying(True), no_space=[1], bad_frees=False, geometries=[(4, 1, 2)]
     )
 
 
@@ -261,7 +263,7 @@ def test_a_deadlock_among_threads_is_a_fault(clock):
         {"calls": ["realloc"]},
         {"bad_frees": "quiet"},
         {"timeout": 0},
-        {"threads": -1},
+        *({"threads": each} for each in (-1, 1, True)),
         {"max_size": 2**31 + 1},
         {"max_size": 8, "geometries": [(9, 1, 0)]},
         {"bank_masks": [1], "geometries": [(9, 1, 0)]},

@@ -8,8 +8,7 @@ import pytest
 from bankalloc import NoSpaceError
 from bankalloc.sim import Banked, Geometry
 from bankalloc.testing import check_strategy
-from tests.support import ROOT, check_small
-from tests.test_docs import blocks
+from tests.support import check_small
 from tests.testing.planted import CountsLiveIdsIn12Bits, Mended
 from tests.testing.test_real_faults import UNBANKED, assert_tells_apart, report, slow
 
@@ -161,28 +160,48 @@ def test_a_report_says_that_an_allocator_is_random():
     assert "seems to be random" in report(Sometimes)
 
 
-def test_a_report_says_that_a_block_is_freed_id_by_id():
-    class FreesWhole(Table):
-        def alloc_block(self, count):
+class FreesWhole(Table):
+    def alloc_block(self, count):
+        with self.lock:
             ids = super().alloc_block(count)
-            vars(self).setdefault("blocks", {})[ids[0]] = ids
+            vars(self).setdefault("blocks", {}).update(dict.fromkeys(ids, ids))
             return ids
 
-        def free(self, id):
-            for each in vars(self).get("blocks", {}).pop(id, [id]):
-                super().free(each)
+    def free(self, id):
+        assert id not in vars(self).get("blocks", ()), "a part of a block"
+        super().free(id)
 
-    assert "frees a block's IDs one by one" in report(FreesWhole, calls=["alloc_block"])
-    (wrapper,) = blocks(ROOT / "docs" / "fuzzing.md", "python")
-    exec(wrapper, manual := {})
-    check_small(lambda *g: manual["ById"](FreesWhole(*g)), balanced=False, calls=["alloc_block"])
+    def free_many(self, ids):
+        assert vars(self).get("blocks", {}).keys().isdisjoint(ids), "a part of a block"
+        super().free_many(ids)
+
+
+class HasFreeBlock(FreesWhole):
+    def free_block(self, first, count):
+        with self.lock:
+            assert self.blocks[first] == list(range(first, first + count))
+            for id in range(first, first + count):
+                del self.blocks[id]
+                self.unmark(id)
+
+
+def test_a_block_is_freed_whole_if_the_allocator_has_free_block():
+    class LeaksItsLast(HasFreeBlock):
+        def free_block(self, first, count):
+            super().free_block(first, count)
+            if count > 2:
+                self.mark(first + count - 1)
+
+    assert "unless it has free_block(first, count)" in report(FreesWhole, calls=["alloc_block"])
+    check_small(HasFreeBlock, **PLAIN, calls=None, threads=3)
+    assert_tells_apart(report(LeaksItsLast, calls=["alloc_block"]), LeaksItsLast, HasFreeBlock)
 
 
 @pytest.mark.parametrize("call", ["alloc", "alloc_many"])
 def test_under_threads_a_result_that_is_no_integer_is_a_fault(call):
     def wrong(self, *count):
         result = getattr(Mended, call)(self, *count)
-        return result if threading.current_thread() is main else None
+        return result if threading.current_thread() is main else 1.5
 
     main, cls = threading.current_thread(), type("Wrong", (Mended,), {call: wrong})
     assert "and not integers" in report(cls, threads=2, calls=["alloc_many"])

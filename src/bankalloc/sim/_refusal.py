@@ -13,20 +13,26 @@ _OURS = {"no_space": NoSpaceError, "not_allocated": NotAllocatedError, "in_use":
 
 @dataclass(frozen=True)
 class Refusal:
-    """The ways in which an allocator may refuse for one reason."""
+    """The ways in which an allocator may refuse for one reason.
+
+    False and any negative number always are, and so is None in place of an ID.
+    """
 
     errors: tuple[type[Exception], ...]  # Our own is the last.
     values: tuple[Any, ...]
-    usual: bool  # Whether False and any negative number are refusals too.
+
+    @property
+    def keyword(self) -> str:
+        return next(name for name, error in _OURS.items() if error is self.errors[-1])
 
     def matches(self, result: Any) -> bool:
         """Whether a returned value is a refusal. False is not 0."""
-        if not self.usual and not self.values:
-            return False
         if type(result) is int and result >= 0 and result not in self.values:  # Nearly every call.
             return False
+        if result is None:
+            return self.errors[-1] is NoSpaceError or None in self.values
         result = plain(result)
-        if self.usual and (result is False or (isinstance(result, Real) and result < 0)):
+        if result is False or (isinstance(result, Real) and result < 0):
             return True
         return any(type(result) is type(value) and result == value for value in self.values)
 
@@ -42,27 +48,21 @@ class Refusal:
             raise self.errors[-1](f"the allocator refused with {result}")
         return result
 
-    def hint(self, way: Any) -> str:
-        """The keyword that would make this exception class or returned value a refusal."""
-        keyword = next(name for name, error in _OURS.items() if error is self.errors[-1])
-        text = way.__name__ if is_error(way) else repr(plain(way))
-        return f". If that is how it refuses, pass {keyword}=[{text}]"
-
     def __str__(self) -> str:
         raised = [f"raise {error.__name__}" for error in self.errors]
         return " or ".join([*(f"return {value!r}" for value in self.values), *raised])
 
 
-def refusal_for(keyword: str, ways: Iterable[Any] = (), usual: bool = False) -> Refusal:
-    """The ways that a user gave for this keyword. With `usual`, `alloc` may also return None."""
+def refusal_for(keyword: str, ways: Iterable[Any] = ()) -> Refusal:
+    """The ways that a user gave for this keyword."""
     if isinstance(ways, str | type) or not isinstance(ways, Iterable):
         name = ways.__name__ if isinstance(ways, type) else repr(ways)
         raise TypeError(f"{keyword} must be a list, such as [{name}]")
-    listed: list[Any] = [*ways, None] if usual and keyword == "no_space" else list(ways)
+    listed = list(ways)
     if any(isinstance(way, BaseException) for way in listed):
         raise TypeError(f"{keyword} takes the class of an exception, not an instance")
     values = tuple(plain(way) for way in listed if not is_error(way))
-    return Refusal((*filter(is_error, listed), _OURS[keyword]), values, usual)
+    return Refusal((*filter(is_error, listed), _OURS[keyword]), values)
 
 
 def is_error(way: Any) -> Any:

@@ -11,11 +11,14 @@ from contextlib import contextmanager
 from random import Random
 from typing import Any, ClassVar
 
+from hypothesis import assume
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
+from bankalloc.sim._strategies._factory import new_allocator
 from bankalloc.testing._calls import Caller, FaultError, subject_for
 from bankalloc.testing._cases import ALLOC, FREE_NEWEST
+from bankalloc.testing._hints import with_hints
 from bankalloc.testing._trial import Trial
 
 _OPTIONS = ("balanced", "bad_frees", "no_space", "not_allocated", "num_banks", "reserved", "fill")
@@ -51,7 +54,9 @@ class AllocatorMachine(RuleBasedStateMachine):
         if unknown := [name for name in self.options if name not in _OPTIONS]:
             raise ValueError(f"options has {unknown[0]!r}, but may only have {', '.join(_OPTIONS)}")
         # Through the class, so that a plain function does not become a method.
-        self.__subject = subject_for(vars(self).get("factory", type(self).factory), **self.options)
+        factory = vars(self).get("factory", type(self).factory)
+        passed = frozenset([*self.options, "size"])  # It has no option size for a report to name.
+        self.__subject = subject_for(factory, **self.options, passed=passed)
         self.__trial: Trial | None = None
         self.__caller = Caller(self.__subject)
         self.__outside: set[int] = set()  # Live IDs that the table no longer includes.
@@ -65,7 +70,12 @@ class AllocatorMachine(RuleBasedStateMachine):
         self.reserved = min(reserved, size) if subject.reserved is None else subject.reserved
         self.size = size + self.reserved if self.reserved > min(size, _MAX_RESERVED) else size
         self.live = set()
-        self.allocator = subject.factory(self.size, self.num_banks, self.reserved)
+        dims = self.size, self.num_banks, self.reserved
+        try:
+            self.allocator = new_allocator(subject.factory, subject.name, *dims)
+        except ValueError:
+            assume(self.size > self.reserved)  # It may refuse a table with no free ID.
+            raise
 
     @rule(count=_BURSTS)
     def alloc_some(self, count: int) -> None:
@@ -137,7 +147,8 @@ class AllocatorMachine(RuleBasedStateMachine):
             yield trial
         except FaultError as fault:
             state = f"size {self.size}, {self.num_banks} banks, {self.reserved} reserved"
-            raise AssertionError(f"{fault.problem} ({state})") from fault.__cause__
+            problem = with_hints(fault, self.__subject, fault.hints)
+            raise AssertionError(f"{problem} ({state})") from fault.__cause__
         self.size = self.size if trial.model.size == dims[0] else trial.model.size  # It has grown.
         self.live.clear()
         self.live.update(trial.model, self.__outside)

@@ -181,15 +181,10 @@ class CheckerModel(ReferenceAllocator):
             least = self._least_loaded(among)
             assert least is not None  # There is a free ID.
             if self._loads[bank] != self._loads[least]:
-                keywords = "balanced=False and num_banks=1" if exact else "balanced=False"
-                return (
-                    f"but its bank, {bank}, is not a least-loaded one: loads are {self.loads}."
-                    f" If it has no banks, pass {keywords}"
-                )
+                return f"but its bank, {bank}, is not a least-loaded one: loads are {self.loads}"
             bank = least
         if exact and id != self._next_in(bank):
-            hint = ". If it has no banks, pass num_banks=1" if self.num_banks > 1 else ""
-            return f"but {self.reuse} reuse gives {self._next_in(bank)}{hint}"
+            return f"but {self.reuse} reuse gives {self._next_in(bank)}"
         return None
 
     def grow(self, size: int) -> None:

@@ -9,7 +9,7 @@ import textwrap
 
 IMPORTS = "import pytest\nfrom bankalloc import InUseError, NoSpaceError, NotAllocatedError\n"
 
-_SHORT = 40  # Calls. Up to here a script is left as it is, with every result.
+_SHORT = 30  # Calls. Up to here a script is left as it is, with every result.
 _MAX_BODY = 24
 _MIN_FOLDED = 6
 _NUMBER = re.compile(r"(?<![\w'])-?[0-9]+")

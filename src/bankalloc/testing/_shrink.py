@@ -9,13 +9,13 @@ from contextlib import suppress
 from time import monotonic
 
 from bankalloc.testing._calls import Subject
-from bankalloc.testing._cases import Case, Dimensions
+from bankalloc.testing._cases import Case, Dimensions, refill_case
 from bankalloc.testing._trial import Fault, OutOfTimeError, try_case
 
 _SHRINK_BUDGET = 200_000  # In IDs. A count and not a time, so that a report can be repeated.
 _MAX_SECONDS = 20  # Only a slow allocator needs this long for the budget.
 _LONG_CASE = 5000  # Actions.
-_SHORT_SCRIPT = 45  # Lines. A script of up to 40 calls is not folded.
+_SHORT_SCRIPT = 33  # Lines. A script of up to 30 calls is not folded.
 
 Allowed = Callable[[Dimensions, Dimensions], bool]
 
@@ -26,8 +26,8 @@ def shortest(subject: Subject, faults: list[Fault], allowed: Allowed) -> Fault:
     `allowed(old, new)` says whether a case may move from one geometry to another.
     """
     fault = _shortest(subject, faults, allowed, only_duplicates=False)
-    duplicates = [each for each in faults if each.is_duplicate]
-    if duplicates and ". If " in fault.problem:  # That hint would lead away from a duplicate ID.
+    duplicates = [each for each in faults if each.error.is_duplicate]
+    if duplicates and fault.error.hints:  # Those would lead away from a duplicate ID.
         return _shortest(subject, duplicates, allowed, only_duplicates=True)
     return fault
 
@@ -44,7 +44,7 @@ def _shortest(
                 for case in _smaller(fault.case, allowed):
                     budget -= sum([action.length for action in case.actions]) + 5
                     found = try_case(subject, case, deadline)
-                    is_wanted = found and (found.is_duplicate or not only_duplicates)
+                    is_wanted = found and (found.error.is_duplicate or not only_duplicates)
                     if found and is_wanted and _size(found) < _size(fault):
                         fault = shrunk[place] = found
                         improved = True
@@ -52,8 +52,26 @@ def _shortest(
                         break
     # Fewer calls can make a longer script, if they no longer fold into loops.
     brief = [fault for fault in faults + shrunk if len(fault.case.actions) <= _LONG_CASE]
-    ranked = sorted(brief, key=_size) or [min(shrunk, key=_size)]
-    return min(ranked, key=lambda fault: max(fault.script().count("\n"), _SHORT_SCRIPT))
+    best = min(sorted(brief, key=_size) or [min(shrunk, key=_size)], key=_length)
+    if _length(best) > _SHORT_SCRIPT and not only_duplicates:
+        with suppress(OutOfTimeError):
+            return min(best, _as_refill(subject, best, allowed) or best, key=_length)
+    return best
+
+
+def _as_refill(subject: Subject, fault: Fault, allowed: Allowed) -> Fault | None:
+    """A leak also shows in a plain fill, drain and fill, which folds into three loops."""
+    (size, banks, reserved), deadline = fault.case.dims, monotonic() + _MAX_SECONDS
+    for bit in range(min(size - reserved, len(fault.case.actions)).bit_length() + 1):
+        each = min(reserved + 2**bit + 1, size)
+        may_try = each == size or allowed(fault.case.dims, (each, banks, reserved))
+        if may_try and (found := try_case(subject, refill_case((each, banks, reserved)), deadline)):
+            return found
+    return None
+
+
+def _length(fault: Fault) -> int:
+    return max(fault.script().count("\n"), _SHORT_SCRIPT)
 
 
 def _size(fault: Fault) -> tuple[int, Dimensions, int]:

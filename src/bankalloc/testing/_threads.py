@@ -77,6 +77,7 @@ class _Race:
         self._live = live
         self._holders: dict[int, object] = dict.fromkeys(live)
         self._clock = count()  # It orders the starts and ends of calls.
+        self._blocks: dict[int, list[int]] = {}  # By ID: its block, if that must be freed whole.
         self._periods: list[_FreePeriod] = []
         self._latest_period: dict[int, _FreePeriod] = {}
         self._refusals: list[tuple[int, int]] = []  # The start and end of each refused alloc.
@@ -119,12 +120,12 @@ class _Race:
                 if len(held) < share:
                     held += self._alloc_when_nearly_full(caller)
                 elif not share and len(held) < MAX_HELD - 1 and random.random() < 0.6:
-                    held += self._hold(self._take(caller, random))
+                    held += self._take(caller, random)
                 elif held:
-                    self._give_back(held.pop(random.randrange(len(held))), caller, random)
+                    self._give_back(held, random.randrange(len(held)), caller, random)
             caller = Caller(replace(self._subject, log=None), self._instance) if share else caller
             while held:  # After a fill these are many, so they are not traced.
-                self._give_back(held.pop(), caller, random)
+                self._give_back(held, -1, caller, random)
         except BaseException as error:
             self._errors.append(error)
 
@@ -139,7 +140,7 @@ class _Race:
             self._latest_period[id].end = start
         return [id]
 
-    def _take(self, caller: Caller, random: Random) -> Any:
+    def _take(self, caller: Caller, random: Random) -> list[int]:
         subject, low = self._subject, self._reserved
         # If a claim may succeed on a live ID, it does not tell who holds that ID.
         skipped = ["free_many", "retire", "snapshot", "" if subject.bad_claims is True else "claim"]
@@ -147,7 +148,9 @@ class _Race:
         call = random.choice(others) if others and random.random() < 0.5 else "alloc"
         near = min(low + random.randrange(MAX_HELD), self._size - 1)  # Where the others are too.
         if call == "claim":
-            return [] if caller.attempt(subject.in_use, call, near) is REFUSED else [near]
+            return (
+                [] if caller.attempt(subject.in_use, call, near) is REFUSED else self._hold([near])
+            )
         arguments: dict[str, tuple[int, ...]] = {"alloc_many": (2,), "alloc_range": (low, near)}
         if call == "alloc_block":
             arguments[call] = (2, 1) if caller.takes_alignment else (2,)
@@ -161,7 +164,10 @@ class _Race:
             result = caller.attempt(subject.no_space, call, *arguments.get(call, ()))
         if result is REFUSED:
             return []
-        return result if call in ("alloc_block", "alloc_many") else [result]
+        ids = self._hold(result if call in ("alloc_block", "alloc_many") else [result])
+        if call == "alloc_block" and caller.frees_blocks:
+            self._blocks.update(dict.fromkeys(ids, ids))
+        return ids
 
     def _hold(self, results: Any) -> list[int]:
         try:
@@ -176,7 +182,14 @@ class _Race:
                 raise FaultError(f"ID {id} was held twice")
         return ids
 
-    def _give_back(self, id: int, caller: Caller, random: Random) -> None:
+    def _give_back(self, held: list[int], place: int, caller: Caller, random: Random) -> None:
+        if block := self._blocks.get(held[place]):  # No block is taken in a table that was filled.
+            for id in block:
+                held.remove(id)
+                del self._blocks[id], self._holders[id]
+            caller.succeed(self._subject.not_allocated, "", "free_block", block[0], len(block))
+            return
+        id = held.pop(place)
         if "retire" in self._subject.calls and random.random() < 0.3:
             caller.succeed(self._subject.not_allocated, "", "retire", id)
         period = self._latest_period[id] = _FreePeriod(id)

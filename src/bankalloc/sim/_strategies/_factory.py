@@ -1,6 +1,8 @@
 """`as_strategy`: run a plain allocator, as `check_allocator` takes it, as a device's strategy."""
 
+import inspect
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -13,7 +15,7 @@ from bankalloc.sim._strategies._base import Strategy, StrategyClass
 
 Factory = Callable[[int, int, int], Any]  # From size, num_banks and reserved to an allocator.
 
-_NO_SPACE, _IN_USE = refusal_for("no_space", usual=True), refusal_for("in_use", usual=True)
+_NO_SPACE, _IN_USE = refusal_for("no_space"), refusal_for("in_use")
 
 
 def as_strategy(
@@ -35,21 +37,64 @@ def as_strategy(
         >>> Device(as_strategy(lowest_first))
         <Device hns_0: lowest_first, 0 QPs, 0 CQs>
     """
-    if not callable(factory):
-        raise TypeError(f"factory must make a fresh allocator when called, and {factory!r} cannot")
-    refusals = refusal_for("no_space", no_space, True), refusal_for("in_use", in_use, True)
+    check_factory(factory, name_of(factory))
+    refusals = refusal_for("no_space", no_space), refusal_for("in_use", in_use)
     return FactoryStrategyClass(factory, name_of(factory), *refusals)
 
 
+def check_factory(factory: Any, name: str) -> None:
+    if not callable(factory):
+        raise TypeError(f"factory must make a fresh allocator when called, and {factory!r} cannot")
+    if not takes(factory, 1, 1, 0):
+        arguments = "size" if takes(factory, 1) else "" if takes(factory) else "..."
+        raise TypeError(
+            f"{name} must be a factory that takes (size, num_banks, reserved). Pass this in its"
+            f" place: lambda size, num_banks, reserved: {identifier(name)}({arguments})"
+        )
+
+
 def new_allocator(factory: Factory, name: str, size: int, num_banks: int, reserved: int) -> Any:
+    check_factory(factory, name)
+    return with_methods(factory(size, num_banks, reserved), name)
+
+
+def with_methods(allocator: Any, name: str) -> Any:
+    """The allocator, or a TypeError that shows how to give it `alloc` and `free`."""
+    if not (missing := [method for method in ("alloc", "free") if not hasattr(allocator, method)]):
+        return allocator
+    public = [each for each in dir(allocator) if each[0] != "_" and each != "close"]
+    methods = {each: m for each in public if callable(m := getattr(allocator, each, None))}
+
+    def guess(wanted: str, *arguments: int) -> str:
+        fitting = (each for each, method in methods.items() if takes(method, *arguments))
+        return next(fitting, f"its_{wanted}") if wanted in missing else wanted
+
+    alloc, free = guess("alloc"), guess("free", 0)
+    close(allocator)
+    raise TypeError(
+        f"{name} does not make an allocator: it lacks {' and '.join(missing)}. Pass a wrapper that"
+        " gives its methods those names, such as:\n\n"
+        "def wrapper(size, num_banks, reserved):\n"
+        f"    ids = {identifier(name)}(size, num_banks, reserved)\n"
+        f"    return types.SimpleNamespace(alloc=ids.{alloc}, free=ids.{free})"
+    )
+
+
+def identifier(name: str) -> str:
+    """What a piece of code can call a factory."""
+    return name if name.isidentifier() else "factory"
+
+
+def takes(function: Any, *given: Any, **named: Any) -> bool:
+    """Whether it can be called with these arguments, as far as can be seen."""
     try:
-        allocator = factory(size, num_banks, reserved)
-    except TypeError as error:
-        error.add_note(f"as {name} must be a factory that takes (size, num_banks, reserved)")
-        raise
-    if missing := [method for method in ("alloc", "free") if not hasattr(allocator, method)]:
-        raise TypeError(f"{name} does not make an allocator: it lacks {' and '.join(missing)}")
-    return allocator
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return True
+    with suppress(TypeError):
+        signature.bind(*given, **named)
+        return True
+    return False
 
 
 def close(allocator: object) -> None:
