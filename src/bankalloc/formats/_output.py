@@ -10,7 +10,6 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -36,8 +35,7 @@ def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len
     counts = Counter(short.values())
     for clash in [text for text, count in counts.items() if count > 1]:
         alike = [name for name in short if short[name] == clash]
-        columns = zip(*(texts[name] for name in alike), strict=False)
-        shared = len(list(takewhile(lambda letters: len(set(letters)) == 1, columns)))
+        shared = _shared_length([texts[name] for name in alike])
         for name in alike:  # Show the part in which they differ.
             short[name] = _elided("..." + texts[name][max(shared - width // 4, 0) :], width, size)
     taken: set[str] = set()
@@ -48,6 +46,12 @@ def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len
             short[name] = _elided(text, width - len(f" #{count}"), size) + f" #{count}"
         taken.add(short[name])
     return short
+
+
+def _shared_length(texts: list[str]) -> int:
+    """Of the start that all have in common."""
+    differs = (at for at, letters in enumerate(zip(*texts, strict=False)) if len(set(letters)) > 1)
+    return next(differs, min(map(len, texts)))
 
 
 def _elided(text: str, width: int, size: Callable[[str], int]) -> str:

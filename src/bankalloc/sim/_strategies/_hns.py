@@ -9,7 +9,6 @@ from bankalloc.sim._objects import Context, QpRequest
 from bankalloc.sim._strategies._base import TwoAllocators, cqn_allocator, qpn_allocator
 
 _FREE_MR_QPS = 8
-_EVERY_BANK = (0, 1, 2, 3)  # This very tuple also stands for all of another device's CQ banks.
 
 
 class Banked(TwoAllocators[BankAllocator]):
@@ -82,18 +81,17 @@ class HnsAffinity(Banked):
 class HnsContext(HnsAffinity):
     """`hns-context`: all of a context's CQs go to the bank that it got when it opened."""
 
-    context_banks: Sequence[int] = _EVERY_BANK
+    context_banks: Sequence[int] | None = None  # The banks that a context may get. None is all.
     _kernel_banks = (0,)
 
     def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
         super().__init__(geometry, free_mr=free_mr)
         self._bank_of: dict[Context, int] = {}
         self._contexts = [0] * geometry.cq_banks
-        if self.context_banks is _EVERY_BANK and not has_hns_banks(geometry):
-            self.context_banks = tuple(range(geometry.cq_banks))
 
     def open_context(self, ctx: Context) -> None:
-        bank = self._bank_of[ctx] = min(self.context_banks, key=self._contexts.__getitem__)
+        banks = self.context_banks or range(len(self._contexts))
+        bank = self._bank_of[ctx] = min(banks, key=self._contexts.__getitem__)
         self._contexts[bank] += 1
 
     def close_context(self, ctx: Context) -> None:

@@ -23,9 +23,7 @@ class _Scan:
 
     def alloc(self) -> int:
         ids = self._ids
-        ids.free(trial := ids.alloc())  # This shows which bank is the least loaded.
-        bank = ids.bank_of(trial)
-        ids._engine.set_cursor(bank, ids._engine.layout.slots_below(self._cursor, bank))
+        self._start_search(self._least_loaded_bank())
         id = ids.alloc()
         passed = self._free_below(id) - self._free_below(self._cursor)
         self.probes = passed + 1 + (self._free_below(ids.size) if id < self._cursor else 0)
@@ -45,6 +43,17 @@ class _Scan:
     def free(self, id: int) -> None:
         self._ids.free(id)
         self._taken.remove(id)
+
+    def _least_loaded_bank(self) -> int:
+        """Only the allocator knows which banks have room, so take an ID and give it back."""
+        id = self._ids.alloc()
+        self._ids.free(id)
+        return self._ids.bank_of(id)
+
+    def _start_search(self, bank: int) -> None:
+        """Make the bank's next search begin at the shared cursor."""
+        engine = self._ids._engine
+        engine.set_cursor(bank, engine.layout.slots_below(self._cursor, bank))
 
     def _free_below(self, id: int) -> int:
         return id - self._taken.bisect_left(id) - self._reserved
