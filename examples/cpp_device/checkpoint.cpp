@@ -32,4 +32,15 @@ int main()
 	std::cout << "bankalloc " BANKALLOC_VERSION "\n";
 	go_on("original:", original, ctx, cqn);
 	go_on("restored:", restored, ctx, cqn);
+
+	// A retired number stays kept back, and is still no load.
+	Numbers before(8, 2, 0, BANKALLOC_LOWEST), after(8, 2, 0, BANKALLOC_LOWEST);
+
+	for (int number = 0; number < 3; number++)
+		before.alloc();
+	before.retire(0);
+	before.save(checkpoint);
+	after.restore(checkpoint);
+	std::cout << "beside a retired number: " << after.alloc();
+	std::cout << ' ' << after.alloc() << '\n';
 }

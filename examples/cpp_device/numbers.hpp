@@ -32,15 +32,18 @@ public:
 		                           : bankalloc_alloc_among(a, among.data(), among.size());
 
 		if (number >= 0)
-			live.insert(number);
+			taken.insert(number);
 		return number;
 	}
 
 	int free(int number)
 	{
-		live.erase(number);
+		taken.erase(number);
 		return bankalloc_free(allocator.get(), number);
 	}
+
+	// Keeps a number back until it is freed, as for a time-wait.
+	int retire(int number) { return bankalloc_retire(allocator.get(), number); }
 
 	uint32_t bank_of(int number) const { return bankalloc_bank_of(allocator.get(), number); }
 
@@ -49,9 +52,9 @@ public:
 	{
 		for (uint32_t bank = 0; bank < banks; bank++)
 			out << bankalloc_cursor(allocator.get(), bank) << ' ';
-		out << live.size();
-		for (int number : live)
-			out << ' ' << number;
+		out << taken.size();
+		for (int number : taken)
+			out << ' ' << number << ' ' << bankalloc_is_live(allocator.get(), number);
 		out << '\n';
 	}
 
@@ -60,8 +63,14 @@ public:
 	{
 		for (uint32_t bank = 0; bank < banks; bank++)
 			check(bankalloc_set_cursor(allocator.get(), bank, read(in)));
-		for (auto count = read(in); count; count--)
-			live.insert(check(bankalloc_claim(allocator.get(), read(in))));
+		for (auto count = read(in); count; count--) {
+			int number = check(bankalloc_claim(allocator.get(), read(in)));
+			bool is_live = read(in);
+
+			taken.insert(number);
+			if (!is_live)
+				check(retire(number));
+		}
 	}
 
 	static uint64_t read(std::istream &in)
@@ -76,7 +85,7 @@ public:
 private:
 	std::unique_ptr<bankalloc, void (*)(bankalloc *)> allocator;
 	uint32_t banks;
-	std::set<int> live;
+	std::set<int> taken; // The live and the retired numbers.
 
 	static int check(int result)
 	{

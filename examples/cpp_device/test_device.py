@@ -10,7 +10,7 @@ import pytest
 import bankalloc
 from bankalloc import study
 from bankalloc.sim import Device, Geometry
-from tests.support import GEOMETRIES, VECTORS, rows_of
+from tests.support import GEOMETRIES, ROOT, VECTORS, rows_of
 
 pytestmark = pytest.mark.c
 
@@ -57,10 +57,31 @@ def test_a_restored_model_goes_on_with_the_drivers_qpns(built):
     qpns = " ".join(str(device.create_qp(ctx, send_cq=cq).qpn) for ctx, cq in pairs)
     printed = subprocess.check_output([built / "checkpoint"], text=True).splitlines()
     version = f"bankalloc {bankalloc.__version__}"
-    assert printed == [version, f"original: {qpns}", f"restored: {qpns}"]
+    assert printed[:3] == [version, f"original: {qpns}", f"restored: {qpns}"]
+    ids = bankalloc.BankAllocator(8, 2)
+    ids.retire(ids.alloc_many(3)[0])
+    assert printed[3:] == [f"beside a retired number: {ids.alloc()} {ids.alloc()}"]
 
 
 def test_the_library_is_optimised_and_position_independent_with_no_build_type(built):
     commands = json.loads((built / "compile_commands.json").read_text())
     [command] = [each["command"] for each in commands if each["file"].endswith("bankalloc.c")]
     assert {"-O2", "-fPIC"} <= set(command.split())
+
+
+@pytest.mark.parametrize(
+    ("lines", "level"),
+    [
+        ('set(CMAKE_C_FLAGS "-g -O0")', "-O0"),
+        ("add_compile_options(-O3)", "-O3"),
+        ("set(CMAKE_BUILD_TYPE Debug)", None),
+    ],
+)
+def test_a_users_own_level_of_optimisation_wins(tmp_path, lines, level):
+    project = "cmake_minimum_required(VERSION 3.16)\nproject(mine C)"
+    (tmp_path / "CMakeLists.txt").write_text(f'{project}\n{lines}\nadd_subdirectory("{ROOT}" lib)')
+    command = ["cmake", "-S", tmp_path, "-B", tmp_path / "b", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    subprocess.run(command, check=True)
+    [compiled] = json.loads((tmp_path / "b" / "compile_commands.json").read_text())
+    levels = [word for word in compiled["command"].split() if word.startswith("-O")]
+    assert [None, *levels][-1] == level
