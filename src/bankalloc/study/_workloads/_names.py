@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from math import prod
 from pathlib import Path
 from types import MappingProxyType
@@ -16,6 +17,7 @@ from bankalloc.sim import _specs
 from bankalloc.study._workloads._synthetic import PATTERNS
 
 MAX_PARTS = 64
+_MAX_PATH = 4096
 FILE_OPTIONS = ("rate", "start")
 
 RECORDED = {
@@ -103,7 +105,9 @@ def _split(text: str) -> list[str]:
     if len(pieces) > MAX_PARTS and not _as_file(text):
         raise ValueError(f"a mix has at most {MAX_PARTS} parts, and this one has {len(pieces):,}")
     while pieces:
-        counts = range(len(pieces), 1, -1)
+        # A path takes in all but the last of its pieces, which may end with options.
+        starts = accumulate(len(piece) + 1 for piece in pieces[:-1])
+        counts = range(sum(start < _MAX_PATH for start in starts) + 1, 1, -1)
         count = next((n for n in counts if _as_file("+".join(pieces[:n]))), 1)
         parts.append("+".join(pieces[:count]))
         del pieces[:count]
