@@ -5,7 +5,7 @@ from operator import index
 from typing import Any, SupportsIndex, cast
 
 from bankalloc._core import Engine, fast_path, snapshots
-from bankalloc._core.arguments import NONE, QP_BANKS, Reuse, integer
+from bankalloc._core.arguments import NONE, Reuse, integer
 from bankalloc._core.layout import layout_for
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
 
@@ -17,7 +17,8 @@ class BankAllocator(snapshots.AllocatorBase):
     """Hands out IDs `0..size-1` so that the banks stay evenly loaded. Thread-safe.
 
     An ID's bank is `id % num_banks` or, with `bank_masks`, has as its bit i the parity of
-    `id & bank_masks[i]`. IDs below `reserved` are never handed out, and count as load.
+    `id & bank_masks[i]`. With neither, there are 8 banks.
+    IDs below `reserved` are never handed out, and count as load.
     Inside a bank, `reuse="lowest"` takes the lowest free ID, and `"cyclic"` the next free
     one after the last it took. A call that is refused changes nothing, and one that is
     interrupted happens whole or not at all.
@@ -34,7 +35,7 @@ class BankAllocator(snapshots.AllocatorBase):
     def __init__(
         self,
         size: SupportsIndex,
-        num_banks: SupportsIndex = QP_BANKS,
+        num_banks: SupportsIndex | None = None,
         *,
         reserved: SupportsIndex = 0,
         reuse: Reuse = "lowest",

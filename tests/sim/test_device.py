@@ -1,12 +1,12 @@
 import copy
 import pickle
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pytest
 
-from bankalloc import InUseError, NotAllocatedError
+from bankalloc import BankAllocator, InUseError, NotAllocatedError
 from bankalloc.formats import read_trace
 from bankalloc.sim import STRATEGIES, Device, Geometry, replay
 from tests.support import DATA
@@ -201,25 +201,14 @@ def test_masks_imply_a_geometrys_bank_counts():
         Geometry(qp_banks=8, qp_bank_masks=[8])
 
 
-def test_replace_can_add_or_change_masks_unless_a_count_was_given():
-    masked = replace(Geometry(), qp_bank_masks=[8, 16])
+def test_a_geometrys_count_of_banks_is_a_plain_number_and_none_is_not_given():
+    with pytest.raises(ValueError, match="but num_banks is 8"):
+        BankAllocator(64, Geometry().qp_banks, bank_masks=[1])
+    with pytest.raises(ValueError, match="but qp_banks is 8"):
+        replace(Geometry(), qp_bank_masks=[8, 16])
+    masked = replace(Geometry(), qp_banks=None, qp_bank_masks=[8, 16])
     assert masked == Geometry(qp_banks=4, qp_bank_masks=(8, 16))
-    assert replace(masked, qp_bank_masks=[8]).qp_banks == 2
-    assert type(asdict(masked)["qp_banks"]) is int
-    with pytest.raises(ValueError, match="but qp_banks is 8"):
-        replace(Geometry(qp_banks=8), qp_bank_masks=[8, 16])
-
-
-@pytest.mark.parametrize(
-    "twin", [copy.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))]
-)
-def test_a_copied_geometry_behaves_as_its_original(twin):
-    masked = Geometry(qp_bank_masks=[8, 16])
-    for original in (Geometry(), masked):
-        assert replace(twin(original), qp_bank_masks=[8]).qp_banks == 2
-    assert twin(replace(masked, qp_bank_masks=None)).qp_banks == 4
-    with pytest.raises(ValueError, match="but qp_banks is 8"):
-        replace(twin(Geometry(qp_banks=8)), qp_bank_masks=[8])
+    assert (type(masked.qp_banks), masked.cq_banks) == (int, 4)
 
 
 class Slotted(Device):

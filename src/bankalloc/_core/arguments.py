@@ -7,16 +7,7 @@ Reuse = Literal["lowest", "cyclic"]
 
 NONE = -1  # What an engine returns in place of an ID, a slot or a bank when there is none.
 
-
-class DefaultCount(int):
-    """A bank count that the caller did not give, so bank masks may imply another."""
-
-    def __deepcopy__(self, memo: object) -> int:
-        return int(self)  # So that `dataclasses.asdict` gives a plain number.
-
-
-QP_BANKS = DefaultCount(8)
-CQ_BANKS = DefaultCount(4)
+QP_BANKS, CQ_BANKS = 8, 4
 
 
 def integer(name: str, value: SupportsIndex, low: int, high: int | None = None) -> int:

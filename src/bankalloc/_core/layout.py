@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import SupportsIndex
 
-from bankalloc._core.arguments import DefaultCount, integer
+from bankalloc._core.arguments import QP_BANKS, integer
 
 MAX_MASKS = 12
 MAX_BANKS = 4096
@@ -93,12 +93,13 @@ class MaskedLayout(Layout):
 
 
 def layout_for(
-    count: SupportsIndex,
+    count: SupportsIndex | None,
     masks: Iterable[SupportsIndex] | None,
     names: tuple[str, str] = ("num_banks", "bank_masks"),
+    default: int = QP_BANKS,
 ) -> Layout:
     """The layout that a bank count and masks stand for. Errors call the two by `names`."""
-    num_banks = integer(names[0], count, 1, MAX_BANKS)
+    num_banks = integer(names[0], default if count is None else count, 1, MAX_BANKS)
     if masks is None:
         return Layout(num_banks)
     if not isinstance(masks, Iterable):
@@ -108,7 +109,7 @@ def layout_for(
         raise ValueError(f"{names[1]} may have at most {MAX_MASKS} masks, not {len(checked)}")
     if len(_masked(checked).pivots) < len(checked):
         raise ValueError(f"{names[1]} must be independent, but one is the XOR of some others")
-    if num_banks != 1 << len(checked) and not isinstance(count, DefaultCount):
+    if count is not None and num_banks != 1 << len(checked):
         raise ValueError(
             f"{names[1]} gives {1 << len(checked)} banks, but {names[0]} is {num_banks}"
         )

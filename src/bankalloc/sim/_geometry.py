@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
-from bankalloc._core.arguments import CQ_BANKS, QP_BANKS, DefaultCount, integer
+from bankalloc._core.arguments import CQ_BANKS, QP_BANKS, integer
 from bankalloc._core.layout import Layout, layout_for
 
 MAX_COUNT = 2**24  # A QPN has 24 bits on the wire.
+_NOT_GIVEN = cast(int, None)  # An instance has a number in its place.
 
 
 @dataclass(frozen=True)
@@ -15,15 +17,15 @@ class Geometry:
 
     The defaults are the constants that the hns driver had for HIP08. QPNs 0 and 1
     belong to SMI and GSI, so at least two are reserved. Masks are as `BankAllocator`'s
-    `bank_masks`, and imply the number of banks.
+    `bank_masks`, and imply the number of banks. With neither, there are 8 and 4.
     """
 
     num_qps: int = 2**20
     num_cqs: int = 2**20
     reserved_qps: int = 8
     reserved_cqs: int = 0
-    qp_banks: int = QP_BANKS
-    cq_banks: int = CQ_BANKS
+    qp_banks: int = _NOT_GIVEN
+    cq_banks: int = _NOT_GIVEN
     qp_bank_masks: Sequence[int] | None = field(default=None, kw_only=True)
     cq_bank_masks: Sequence[int] | None = field(default=None, kw_only=True)
 
@@ -32,16 +34,11 @@ class Geometry:
         self._require("num_cqs", 1, MAX_COUNT)
         self._require("reserved_qps", 2, self.num_qps)
         self._require("reserved_cqs", 0, self.num_cqs)
-        for names in (("qp_banks", "qp_bank_masks"), ("cq_banks", "cq_bank_masks")):
-            count = getattr(self, names[0])
-            layout = layout_for(count, getattr(self, names[1]), names)
-            # A count that was not given stays marked, so that `replace` can change the masks.
-            kind = DefaultCount if isinstance(count, DefaultCount) else int
-            object.__setattr__(self, names[0], kind(layout.num_banks))
-            object.__setattr__(self, names[1], layout.masks)
-
-    def __deepcopy__(self, memo: object) -> "Geometry":
-        return self  # It is immutable, and a copy would forget which counts were given.
+        for kind, default in (("qp", QP_BANKS), ("cq", CQ_BANKS)):
+            count, masks = names = f"{kind}_banks", f"{kind}_bank_masks"
+            layout = layout_for(getattr(self, count), getattr(self, masks), names, default)
+            object.__setattr__(self, count, layout.num_banks)
+            object.__setattr__(self, masks, layout.masks)
 
     def _require(self, name: str, low: int, high: int) -> None:
         object.__setattr__(self, name, integer(name, getattr(self, name), low, high))

@@ -7,13 +7,12 @@ the frontier, called holes, and every ID from the frontier on that is not taken.
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from operator import index
 
 from sortedcontainers import SortedList
 
 from bankalloc import InUseError, NoSpaceError, NotAllocatedError
-from bankalloc._core.arguments import QP_BANKS, Reuse
-from bankalloc._core.layout import Layout, layout_for
+from bankalloc._core.arguments import Reuse
+from bankalloc._core.layout import layout_for
 from bankalloc._stored import set_model_state
 
 
@@ -29,7 +28,7 @@ class ReferenceAllocator:
     def __init__(
         self,
         size: int,
-        num_banks: int = QP_BANKS,
+        num_banks: int | None = None,
         reserved: int = 0,
         reuse: Reuse = "lowest",
         *,
@@ -37,9 +36,7 @@ class ReferenceAllocator:
     ) -> None:
         if reuse not in ("lowest", "cyclic"):
             raise ValueError(f"reuse must be 'lowest' or 'cyclic', not {reuse!r}")
-        layout = self._layout = (
-            Layout(index(num_banks)) if bank_masks is None else layout_for(num_banks, bank_masks)
-        )
+        layout = self._layout = layout_for(num_banks, bank_masks)
         self.size, self.reserved, self.reuse = size, reserved, reuse
         self.num_banks, self.bank_masks = layout.num_banks, layout.masks
         banks = range(self.num_banks)
