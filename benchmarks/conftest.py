@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.host import write_recording
 from benchmarks.report import Contestant, Figures, report
 
 FIGURES = Figures()
@@ -10,6 +11,12 @@ FIGURES = Figures()
 @pytest.fixture
 def figures():
     return FIGURES
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    """A large host's recording, and its number of events."""
+    return write_recording(tmp_path_factory.mktemp("host") / "host.events", 100_000), 100_000
 
 
 @pytest.fixture

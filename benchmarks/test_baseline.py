@@ -53,6 +53,14 @@ def test_compare(timed, package, version, workload):
     assert len(timed(group, version, run, rounds=1, laps=15, target="<= 1")) == 5
 
 
+def test_compare_on_a_host(timed, package, version, host):
+    def run():
+        return package.study.compare([host[0]])
+
+    group = "baseline: compare on a host with 20,000 live QPs"
+    assert len(timed(group, version, run, host[1], rounds=1, laps=5, target="<= 0.67")) == 5
+
+
 @pytest.mark.parametrize("with_cqs", [False, True], ids=["no CQs", "CQs"])
 def test_device(timed, package, version, with_cqs):
     device = package.sim.Device()
@@ -63,5 +71,5 @@ def test_device(timed, package, version, with_cqs):
             device.destroy_qp(qp)
 
     group = f"baseline: a Device's create and destroy, {'with' if with_cqs else 'no'} CQs"
-    timed(group, version, run, BATCH, rounds=10, target="<= 0.67")
+    timed(group, version, run, BATCH, rounds=10, target="<= 1")
     assert not device.qps

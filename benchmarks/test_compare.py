@@ -22,3 +22,10 @@ def test_compare(timed, case):
 
     group = "compare, five strategies, for each event"
     assert len(timed(group, case, run, events, rounds=1, laps=15)) == 5
+
+
+def test_compare_on_a_host(timed, host):
+    path, events = host
+    group, name = "compare, five strategies, for each event", "a host with 20,000 live QPs"
+    results = timed(group, name, lambda: study.compare([path]), events, rounds=1, laps=15)
+    assert results[0].peak_live == 20_000
