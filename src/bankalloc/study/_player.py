@@ -3,13 +3,17 @@
 This is a replay without a `Device`: it has no hooks, no second check of lifetimes and no object
 for each QP. It plays a batch of steps straight on the numbering engine, and returns a log for the
 observers in `_metrics` to read.
+
+The log has columns, and no object for each change. Those would outlive their batch's first garbage
+collections, and so cause full ones, which visit every live QP.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from itertools import compress
 from math import inf
 from numbers import Real
-from typing import Any
+from operator import ne
+from typing import Any, NamedTuple
 
 from bankalloc._errors import NoSpaceError
 from bankalloc.sim._numbering import Numbering
@@ -18,6 +22,7 @@ from bankalloc.sim._replay import note_event
 from bankalloc.sim._trace import (
     BEGINS,
     ENDS,
+    MAX_SORTS,
     REFUSED,
     ROLLED_BACK,
     SPECIAL_QPNS,
@@ -27,50 +32,52 @@ from bankalloc.sim._trace import (
 )
 from bankalloc.study._clock import Ticks, Weigher, Weights
 
-_NO_WEIGHTS = Weights(())
+
+class Changes(NamedTuple):
+    """Creates and destroys of QPs. The last three columns describe the loads afterwards."""
+
+    indexes: list[int]  # Of the steps, in their batch.
+    deltas: list[int]  # 1 for a create, and -1 for a destroy.
+    qpns: list[int]
+    banks: list[int]
+    requests: list[QpRequest]  # What each QP was created with.
+    live: list[int]
+    busiest: list[int]
+    emptiest: list[int]
 
 
-@dataclass(slots=True)
-class Change:
-    """A QP was created or destroyed. The last three fields describe the loads afterwards."""
-
-    index: int  # Of the step, in its batch.
-    number: int
-    bank: int
-    request: QpRequest  # What it was created with.
-    delta: int  # 1 for a create, and -1 for a destroy.
-    live: int
-    busiest: int
-    emptiest: int
-
-
-@dataclass
-class Log:
+class Log(NamedTuple):
     """What one batch of steps did. GSI and SMI QPs are left out throughout.
 
     The loads are sampled after each step that changes them. Closing a context can make many
-    changes in one step, so a sample is the last change of its step. Samples are keyed by index.
-    A run's last log has no steps, and brings the weights of the last samples.
+    changes in one step, so a sample is the last change of its step. A run's last log has no steps,
+    and brings the weights of the last samples.
     """
 
     steps: Sequence[Step]
     played: int  # The events before this batch.
     ticks: Ticks
-    qp_changes: list[Change] = field(default_factory=list)
-    qp_samples: dict[int, Change] = field(default_factory=dict)
-    live_cqs: dict[int, int] = field(default_factory=dict)
-    busiest_cq_load: dict[int, int] = field(default_factory=dict)
-    refused: int = 0  # Creates of either kind.
-    probes: float = 0
-    qp_weights: Weights = _NO_WEIGHTS
-    cq_weights: Weights = _NO_WEIGHTS
+    qps: Changes
+    is_sample: list[bool]  # For each of those.
+    qp_weights: Weights
+    cqs: dict[int, tuple[int, int]]  # By index: the live CQs, and those of the busiest bank.
+    cq_weights: Weights
+    refused: int  # Creates of either kind.
+    probes: float
 
-    def follow(self, loads: list[int]) -> Iterator[Change]:
-        """Apply the changes of QPs to `loads`, and pause at each sample."""
-        for change in self.qp_changes:
-            loads[change.bank] += change.delta
-            if self.qp_samples[change.index] is change:
-                yield change
+    def sampled(self, column: list[int]) -> list[int]:
+        """Of a value for each change, those of the samples."""
+        return list(compress(column, self.is_sample))
+
+    def follow(self, loads: list[int]) -> Iterator[int]:
+        """Apply the changes to `loads`, and pause at each sample with the index of its step."""
+        qps = self.qps
+        for index, bank, delta, is_sample in zip(
+            qps.indexes, qps.banks, qps.deltas, self.is_sample, strict=True
+        ):
+            loads[bank] += delta
+            if is_sample:
+                yield index
 
 
 class Player:
@@ -81,72 +88,88 @@ class Player:
         # The Context or Cq for each of the trace's, unless it was refused.
         self._objects: dict[TraceObject | None, Any] = {None: None}
         self._qpns: dict[TraceObject, int] = {}  # Of each QP that got one.
-        self._requests: dict[object, QpRequest] = {}  # They are slow to make, and most repeat.
+        self._requests: dict[int, QpRequest] = {}  # By sort. They are slow to make.
         self._qp_weigher, self._cq_weigher, self._played = Weigher(), Weigher(), 0
 
     def play(self, steps: Sequence[Step], ticks: Ticks) -> Log:
-        log = self._log = Log(steps, self._played, ticks)
-        self._requests.clear()
+        """With no steps, `ticks` is the end of the trace."""
+        self._changes: list[Any] = []  # The fields of `Changes`, for one change after the other.
+        self._cqs: dict[int, tuple[int, int]] = {}
+        self._steps, self._refused, self._probes = steps, 0, 0.0
+        advance, for_wait = self.numbering.advance, ticks.for_wait
         try:
             for index, step in enumerate(steps):
-                if ticks.for_wait:
-                    self.numbering.advance(ticks.for_wait[index])
+                if for_wait:
+                    advance(for_wait[index])
                 _ACTIONS[step.op.name](self, index, step.target)
         except Exception as error:
             note_event(error, step.event, self.numbering.name)
             raise
-        self._played += len(steps)
-        log.qp_weights = self._qp_weigher.weigh(log.qp_samples, ticks)
-        log.cq_weights = self._cq_weigher.weigh(log.live_cqs, ticks)
-        return log
+        width = len(Changes._fields)
+        qps = Changes(*[self._changes[column::width] for column in range(width)])
+        is_sample = list(map(ne, qps.indexes, [*qps.indexes[1:], None]))
+        qp_samples, cq_samples = (
+            (list(compress(qps.indexes, is_sample)), self._cqs) if steps else ([0], [0])
+        )
+        played, self._played = self._played, self._played + len(steps)
+        return Log(
+            *(steps, played, ticks),
+            *(qps, is_sample, self._qp_weigher.weigh(qp_samples, ticks)),
+            *(self._cqs, self._cq_weigher.weigh(cq_samples, ticks)),
+            *(self._refused, self._probes),
+        )
 
-    def finish(self, end: Ticks) -> Log:
-        qps, cqs = self._qp_weigher.weigh([0], end), self._cq_weigher.weigh([0], end)
-        return Log((), self._played, end, qp_weights=qps, cq_weights=cqs)
+    def _open_context(self, index: int, target: TraceObject) -> None:
+        event = self._steps[index].event
+        self._objects[target] = self.numbering.open_context(event.pid, event.comm)
 
-    def _open_context(self, index: int, ctx: TraceObject) -> None:
-        event = self._log.steps[index].event
-        self._objects[ctx] = self.numbering.open_context(event.pid, event.comm)
-
-    def _close_context(self, index: int, ctx: TraceObject) -> None:
-        for queue in self._log.steps[index].leftovers:
+    def _close_context(self, index: int, target: TraceObject) -> None:
+        for queue in self._steps[index].leftovers:
             _ACTIONS[ENDS[queue.kind]](self, index, queue)
-        self.numbering.close_context(self._objects.pop(ctx))
+        self.numbering.close_context(self._objects.pop(target))
 
     def _create_cq(self, index: int, target: TraceObject) -> None:
         try:
             self._objects[target] = self.numbering.create_cq(self._objects[target.ctx])
         except NoSpaceError:
-            self._log.refused += 1
+            self._refused += 1
         else:
             self._log_cqs(index)
 
     def _destroy_cq(self, index: int, target: TraceObject) -> None:
         if cq := self._objects.pop(target, None):
-            if target.is_called(REFUSED):
+            if target.fate == REFUSED:
                 self._check_grant(target)
             self.numbering.destroy_cq(cq)
             self._log_cqs(index)
 
+    def _log_cqs(self, index: int) -> None:
+        loads = self.numbering.cqns.loads
+        self._cqs[index] = loads.total, loads.largest
+
     def _create_qp(self, index: int, qp: TraceObject) -> None:
-        if (request := self._request_for(qp)) is None:
+        numbering = self.numbering
+        if (request := self._requests.get(qp.sort) or self._request_for(qp)) is None:
             return
         try:
-            qpn = self.numbering.take_qpn(request)
+            qpn = self._qpns[qp] = numbering.take_qpn(request)
         except NoSpaceError:
-            self._log.refused += 1
+            self._refused += 1
             return
-        self._qpns[qp] = qpn
-        self._log_qp(index, qpn, self.numbering.qpns.bank_of[qpn], request, +1)
-        probes = getattr(self.numbering.strategy, "probes", 0)
-        self._log.probes += probes if type(probes) is int and probes >= 0 else self._count(probes)
+        bank, loads = numbering.qpns.bank_of[qpn], numbering.qpns.loads
+        self._changes += index, 1, qpn, bank, request, loads.total, loads.largest, loads.smallest
+        probes = getattr(numbering.strategy, "probes", 0)
+        self._probes += probes if type(probes) is int and probes >= 0 else self._count(probes)
 
     def _destroy_qp(self, index: int, qp: TraceObject) -> None:
-        if (qpn := self._qpns.pop(qp, None)) is not None and (request := self._request_for(qp)):
-            if qp.is_called(REFUSED):
-                self._check_grant(qp)
-            may_wait = bool(self.numbering.time_wait) and not qp.is_called(ROLLED_BACK)
-            self._log_qp(index, qpn, self.numbering.release_qpn(qpn, may_wait), request, -1)
+        numbering = self.numbering
+        if (qpn := self._qpns.pop(qp, None)) is None:
+            return
+        if qp.fate == REFUSED:
+            self._check_grant(qp)
+        request = self._requests.get(qp.sort) or self._request_for(qp)
+        bank, loads = numbering.release_qpn(qpn, qp.fate != ROLLED_BACK), numbering.qpns.loads
+        self._changes += index, -1, qpn, bank, request, loads.total, loads.largest, loads.smallest
 
     def _check_grant(self, ended: TraceObject) -> None:
         """A queue that a device refused has no lifetime, so no figure can count it."""
@@ -156,29 +179,17 @@ class Player:
                 " nobody knows how long that queue would have lived: run the model under this"
                 f" strategy, or leave out the events named {REFUSED!r}"
             )
-        self._log.refused += ended.kind == "cq"  # `actual` has no CQNs to learn this from.
-
-    def _log_cqs(self, index: int) -> None:
-        loads, log = self.numbering.cqns.loads, self._log
-        log.live_cqs[index], log.busiest_cq_load[index] = loads.total, loads.largest
-
-    def _log_qp(self, index: int, qpn: int, bank: int, request: QpRequest, delta: int) -> None:
-        loads, log = self.numbering.qpns.loads, self._log
-        live, busiest, emptiest = loads.total, loads.largest, loads.smallest
-        change = Change(index, qpn, bank, request, delta, live, busiest, emptiest)
-        log.qp_changes.append(change)
-        log.qp_samples[index] = change
+        self._refused += ended.kind == "cq"  # `actual` has no CQNs to learn this from.
 
     def _request_for(self, qp: TraceObject) -> QpRequest | None:
         """None for a GSI or SMI QP, and for a QP whose CQ was refused."""
-        key = qp.ctx, qp.send_cq, qp.recv_cq, qp.arguments
-        if request := self._requests.get(key):
-            return request
         objects, (type, sges, port) = self._objects, qp.arguments
         if type in SPECIAL_QPNS or qp.send_cq not in objects or qp.recv_cq not in objects:
             return None
         ctx, send, recv = objects[qp.ctx], objects[qp.send_cq], objects[qp.recv_cq]
-        request = self._requests[key] = new_request(ctx, type, send, recv, sges, port)
+        if len(self._requests) == MAX_SORTS:
+            self._requests.clear()
+        request = self._requests[qp.sort] = new_request(ctx, type, send, recv, sges, port)
         return request
 
     def _count(self, probes: Any) -> float:

@@ -15,7 +15,7 @@ from bankalloc._core.arguments import integer
 from bankalloc.formats._source import Warn
 from bankalloc.sim import Geometry
 from bankalloc.sim._geometry import MAX_COUNT
-from bankalloc.sim._trace import BEGINS, ENDS, MAX_EVENTS, Event, Kind
+from bankalloc.sim._trace import BEGINS, MAX_EVENTS, Event, Kind, end_event
 from bankalloc.study._settings import Settings
 
 
@@ -38,7 +38,7 @@ class EventWriter:
         return name
 
     def end(self, kind: Kind, name: str) -> None:
-        self._pending.append(Event(ENDS[kind], name))
+        self._pending.append(end_event(kind, name))
 
     def flush(self) -> list[Event]:
         events, self._pending = self._pending, []
