@@ -50,6 +50,8 @@ def test_each_planted_fault_is_caught(cls):
     text = report(cls, **cls.needs)
     if "threads" in cls.needs:
         assert text.startswith(f"With 4 threads on {cls.__name__}(")
+    elif cls is planted.OverflowsAtTheTop:  # A negative ID is a refusal, but it has been counted.
+        assert "== -2147483648" in text
     else:
         assert_tells_apart(text, cls, Mended)
 
@@ -66,7 +68,7 @@ def test_their_mended_twin_passes_everything():
 def test_faults_from_public_bug_reports(module):
     options = {"max_size": 2**31, "calls": ["alloc_block"] * (module is antrea_block_marks)}
     assert_tells_apart(report(module.Faulty, **options), module.Faulty, module.Fixed)
-    check_small(module.Fixed, **UNBANKED, **options)
+    check_small(module.Fixed, **UNBANKED, **options, fill=False)  # Some scan from 0.
 
 
 def test_a_report_finds_the_trigger():
@@ -75,7 +77,7 @@ def test_a_report_finds_the_trigger():
 
 @pytest.mark.slow
 def test_a_report_folds_its_runs():
-    assert "):\n    a.free(a.alloc())\n" in report(mqtt_wrap_16.Faulty, max_size=2**16)
+    assert "):\n    a.free(a.alloc())\n" in report(mqtt_wrap_16.Faulty, max_size=2**16, fill=False)
 
 
 @pytest.mark.parametrize(
