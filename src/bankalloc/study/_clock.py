@@ -9,9 +9,8 @@ A time-wait must have its unit from the start, so there the clock looks ahead fo
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import reduce
 from itertools import chain, compress, islice
-from operator import add, lt, mul, sub
+from operator import lt, sub
 from typing import NamedTuple
 
 from bankalloc.sim._trace import Event, Step
@@ -66,6 +65,7 @@ class Weights(NamedTuple):
 
     of_previous: Sequence[float]
     starts_over: bool = False  # Whether all earlier weights must be forgotten.
+    are_ones: bool = False
 
 
 class Weigher:
@@ -76,7 +76,7 @@ class Weigher:
 
     def weigh(self, samples: Collection[int], ticks: Ticks) -> Weights:
         if (times := ticks.times) is None:
-            return Weights([1] * len(samples))
+            return Weights([1] * len(samples), are_ones=True)
         starts = [self._since, *[times[index] for index in samples]]
         self._since = starts[-1]
         return Weights(list(map(sub, starts[1:], starts)), ticks.starts_over)
@@ -89,9 +89,13 @@ class WeightedSum:
         self.total, self._latest = 0.0, 0
 
     def add(self, values: list[int], weights: Weights) -> None:
-        products = map(mul, [self._latest, *values], weights.of_previous)
-        # Not with `sum`, which rounds floats differently from Python 3.12 on.
-        self.total = reduce(add, products, 0.0 if weights.starts_over else self.total)
+        previous, total = [self._latest, *values], 0.0 if weights.starts_over else self.total
+        if weights.are_ones:
+            self.total = total + sum(previous[: len(weights.of_previous)])
+        else:  # Not with `sum`, which rounds floats differently from Python 3.12 on.
+            for weight, value in zip(weights.of_previous, previous, strict=False):
+                total += weight * value
+            self.total = total
         self._latest = values[-1] if values else self._latest
 
 

@@ -22,7 +22,7 @@ from bankalloc.sim._replay import note_event
 from bankalloc.sim._trace import (
     BEGINS,
     ENDS,
-    MAX_SORTS,
+    MAX_REQUESTS,
     REFUSED,
     ROLLED_BACK,
     SPECIAL_QPNS,
@@ -67,7 +67,8 @@ class Log(NamedTuple):
 
     def sampled(self, column: list[int]) -> list[int]:
         """Of a value for each change, those of the samples."""
-        return list(compress(column, self.is_sample))
+        is_each = len(self.qp_weights.of_previous) == len(column)
+        return column if is_each else list(compress(column, self.is_sample))
 
     def follow(self, loads: list[int]) -> Iterator[int]:
         """Apply the changes to `loads`, and pause at each sample with the index of its step."""
@@ -88,7 +89,7 @@ class Player:
         # The Context or Cq for each of the trace's, unless it was refused.
         self._objects: dict[TraceObject | None, Any] = {None: None}
         self._qpns: dict[TraceObject, int] = {}  # Of each QP that got one.
-        self._requests: dict[int, QpRequest] = {}  # By sort. They are slow to make.
+        self._requests: dict[int, QpRequest] = {}  # By ID. They are slow to make.
         self._qp_weigher, self._cq_weigher, self._played = Weigher(), Weigher(), 0
 
     def play(self, steps: Sequence[Step], ticks: Ticks) -> Log:
@@ -108,16 +109,12 @@ class Player:
         width = len(Changes._fields)
         qps = Changes(*[self._changes[column::width] for column in range(width)])
         is_sample = list(map(ne, qps.indexes, [*qps.indexes[1:], None]))
-        qp_samples, cq_samples = (
-            (list(compress(qps.indexes, is_sample)), self._cqs) if steps else ([0], [0])
-        )
+        samples = list(compress(qps.indexes, is_sample))
+        qp_weights = self._qp_weigher.weigh(samples if steps else [0], ticks)
+        cq_weights = self._cq_weigher.weigh(self._cqs if steps else [0], ticks)
         played, self._played = self._played, self._played + len(steps)
-        return Log(
-            *(steps, played, ticks),
-            *(qps, is_sample, self._qp_weigher.weigh(qp_samples, ticks)),
-            *(self._cqs, self._cq_weigher.weigh(cq_samples, ticks)),
-            *(self._refused, self._probes),
-        )
+        counts = self._refused, self._probes
+        return Log(steps, played, ticks, qps, is_sample, qp_weights, self._cqs, cq_weights, *counts)
 
     def _open_context(self, index: int, target: TraceObject) -> None:
         event = self._steps[index].event
@@ -149,7 +146,7 @@ class Player:
 
     def _create_qp(self, index: int, qp: TraceObject) -> None:
         numbering = self.numbering
-        if (request := self._requests.get(qp.sort) or self._request_for(qp)) is None:
+        if (request := self._requests.get(qp.request_id) or self._request_for(qp)) is None:
             return
         try:
             qpn = self._qpns[qp] = numbering.take_qpn(request)
@@ -167,7 +164,7 @@ class Player:
             return
         if qp.fate == REFUSED:
             self._check_grant(qp)
-        request = self._requests.get(qp.sort) or self._request_for(qp)
+        request = self._requests.get(qp.request_id) or self._request_for(qp)
         bank, loads = numbering.release_qpn(qpn, qp.fate != ROLLED_BACK), numbering.qpns.loads
         self._changes += index, -1, qpn, bank, request, loads.total, loads.largest, loads.smallest
 
@@ -187,9 +184,9 @@ class Player:
         if type in SPECIAL_QPNS or qp.send_cq not in objects or qp.recv_cq not in objects:
             return None
         ctx, send, recv = objects[qp.ctx], objects[qp.send_cq], objects[qp.recv_cq]
-        if len(self._requests) == MAX_SORTS:
+        if len(self._requests) == MAX_REQUESTS:
             self._requests.clear()
-        request = self._requests[qp.sort] = new_request(ctx, type, send, recv, sges, port)
+        request = self._requests[qp.request_id] = new_request(ctx, type, send, recv, sges, port)
         return request
 
     def _count(self, probes: Any) -> float:
