@@ -108,6 +108,7 @@ class Player:
             raise
         width = len(Changes._fields)
         qps = Changes(*[self._changes[column::width] for column in range(width)])
+        self._changes.clear()
         is_sample = list(map(ne, qps.indexes, [*qps.indexes[1:], None]))
         samples = list(compress(qps.indexes, is_sample))
         qp_weights = self._qp_weigher.weigh(samples if steps else [0], ticks)
