@@ -49,7 +49,7 @@ class Stopwatch:
         return times
 
 
-class Ticks(NamedTuple):
+class Readings(NamedTuple):
     """The clock at each event of a batch."""
 
     times: Sequence[float] | None  # The elapsed seconds, when weighing by time.
@@ -65,7 +65,7 @@ class Weights(NamedTuple):
 
     of_previous: Sequence[float]
     starts_over: bool = False  # Whether all earlier weights must be forgotten.
-    are_ones: bool = False
+    are_ones: bool = False  # As by events. Those are quicker to sum.
 
 
 class Weigher:
@@ -74,12 +74,12 @@ class Weigher:
     def __init__(self) -> None:
         self._since = 0.0
 
-    def weigh(self, samples: Collection[int], ticks: Ticks) -> Weights:
-        if (times := ticks.times) is None:
+    def weigh(self, samples: Collection[int], readings: Readings) -> Weights:
+        if (times := readings.times) is None:
             return Weights([1] * len(samples), are_ones=True)
         starts = [self._since, *[times[index] for index in samples]]
         self._since = starts[-1]
-        return Weights(list(map(sub, starts[1:], starts)), ticks.starts_over)
+        return Weights(list(map(sub, starts[1:], starts)), readings.starts_over)
 
 
 class WeightedSum:
@@ -125,19 +125,19 @@ class Clock:
         """From the first time to the latest."""
         return None if self._watch.first is None else self._watch.elapsed
 
-    def advance(self, steps: Sequence[Step]) -> Ticks:
+    def advance(self, steps: Sequence[Step]) -> Readings:
         events, before, weight = [step.event for step in steps], self._watch.elapsed, self.weight
         seconds = self._watch.advance(events)
         live = [self._live, *[step.live for step in steps]]
         lasting = compress(live, map(lt, [before, *seconds], seconds))
         self._live, self._most_lasting = live[-1], max([self._most_lasting, *lasting])
-        return self._ticks(seconds, self.wait_times(events), self.weight != weight)
+        return self._readings(seconds, self.wait_times(events), self.weight != weight)
 
-    def _ticks(
+    def _readings(
         self, seconds: list[float], for_wait: Sequence[float] | None, starts_over: bool
-    ) -> Ticks:
+    ) -> Readings:
         times = seconds if self.weight == "time" else None
-        return Ticks(times, None if self.seconds is None else seconds, for_wait, starts_over)
+        return Readings(times, None if self.seconds is None else seconds, for_wait, starts_over)
 
     def wait_times(self, events: Sequence[Event]) -> Sequence[float] | None:
         """The time-wait's clock at each event. `advance` calls this, so use one or the other."""
@@ -154,7 +154,7 @@ class Clock:
         self._played += len(events)
         return range(self._played - len(events) + 1, self._played + 1)
 
-    def stop(self) -> Ticks:
+    def stop(self) -> Readings:
         """The clock at the trace's end, as if for one more event."""
         if self._watch.first is None and self._wait_watch.first is None:
             check_untimed(self._settings, self._label)
@@ -166,7 +166,7 @@ class Clock:
                 f" {self._most_lasting:,} for any length of time. End it with a tick that says how"
                 ' long they stay, or use --weight events (in Python, weight="events")'
             )
-        return self._ticks([self._watch.elapsed], None, False)
+        return self._readings([self._watch.elapsed], None, False)
 
 
 def check_untimed(settings: Settings, label: str) -> None:

@@ -30,7 +30,7 @@ from bankalloc.sim._trace import (
     Step,
     TraceObject,
 )
-from bankalloc.study._clock import Ticks, Weigher, Weights
+from bankalloc.study._clock import Readings, Weigher, Weights
 
 
 class Changes(NamedTuple):
@@ -56,7 +56,7 @@ class Log(NamedTuple):
 
     steps: Sequence[Step]
     played: int  # The events before this batch.
-    ticks: Ticks
+    readings: Readings
     qps: Changes
     is_sample: list[bool]  # For each of those.
     qp_weights: Weights
@@ -92,12 +92,12 @@ class Player:
         self._requests: dict[int, QpRequest] = {}  # By ID. They are slow to make.
         self._qp_weigher, self._cq_weigher, self._played = Weigher(), Weigher(), 0
 
-    def play(self, steps: Sequence[Step], ticks: Ticks) -> Log:
-        """With no steps, `ticks` is the end of the trace."""
+    def play(self, steps: Sequence[Step], readings: Readings) -> Log:
+        """With no steps, `readings` is the end of the trace."""
         self._changes: list[Any] = []  # The fields of `Changes`, for one change after the other.
         self._cqs: dict[int, tuple[int, int]] = {}
         self._steps, self._refused, self._probes = steps, 0, 0.0
-        advance, for_wait = self.numbering.advance, ticks.for_wait
+        advance, for_wait = self.numbering.advance, readings.for_wait
         try:
             for index, step in enumerate(steps):
                 if for_wait:
@@ -111,11 +111,13 @@ class Player:
         self._changes.clear()
         is_sample = list(map(ne, qps.indexes, [*qps.indexes[1:], None]))
         samples = list(compress(qps.indexes, is_sample))
-        qp_weights = self._qp_weigher.weigh(samples if steps else [0], ticks)
-        cq_weights = self._cq_weigher.weigh(self._cqs if steps else [0], ticks)
+        qp_weights = self._qp_weigher.weigh(samples if steps else [0], readings)
+        cq_weights = self._cq_weigher.weigh(self._cqs if steps else [0], readings)
         played, self._played = self._played, self._played + len(steps)
         counts = self._refused, self._probes
-        return Log(steps, played, ticks, qps, is_sample, qp_weights, self._cqs, cq_weights, *counts)
+        return Log(
+            steps, played, readings, qps, is_sample, qp_weights, self._cqs, cq_weights, *counts
+        )
 
     def _open_context(self, index: int, target: TraceObject) -> None:
         event = self._steps[index].event
