@@ -269,7 +269,7 @@ def released_figures():
         options = {key: figures[key] for key in ("weight", "time_wait") if key in figures}
         return row["geometry"], {"weight": "events", "seed": row["seed"]} | options, planned
 
-    for version in (1, 2, 3, 4, 5):
+    for version in (1, 2, 3, 4, 5, 6):
         rows = map(json.loads, (STORED / f"figures-v{version}.jsonl").read_text().splitlines())
         for (geometry, options, _), group in groupby(rows, key=call):
             yield version, geometry, options, [row["figures"] for row in group]
@@ -284,7 +284,9 @@ def test_every_released_figure_holds(version, geometry, options, figures):
         assert figures
     workloads, strategies = ([row[key] for row in figures] for key in ("workload", "strategy"))
     results = study.compare(workloads, strategies, Geometry(**geometry), **options)
-    for result, then in zip(results, map(still_defined, figures), strict=True):
+    if version < 6:
+        figures = map(still_defined, figures)
+    for result, then in zip(results, figures, strict=True):
         assert {key: getattr(result, key) for key in then} == then
 
 
@@ -399,3 +401,12 @@ def test_a_stored_record_keeps_its_refusals():
     assert (device.now, dict(device.waiting)) == (9, {17: 10})
     (result,) = study.compare({"w": events}, ["hns-context"], device.geometry, time_wait=5)
     assert (result.failures, result.peak_live) == (3, 4)
+
+
+def test_a_stored_record_keeps_its_rollback_and_its_end():
+    stored = load("record-v6.pickle")
+    events = [replace(each, origin="") for each in read_trace(STORED / "trace-v3-tick.csv")]
+    assert list(map(asdict, stored["events"])) == list(map(asdict, events))
+    (then,) = stored["results"]
+    assert (then.seconds, then.wait_unit, then.reuses) == (7, "time", 1)
+    assert study.compare({"w": events}, ["hns-context"], then.geometry, time_wait=5) == [then]

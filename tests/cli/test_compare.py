@@ -312,6 +312,10 @@ def test_an_explanation_has_every_key_of_earlier_releases_and_their_values_but_t
             "compare-v2.csv",
             "compare nvme --strategy ida --strategy adaptive --time-wait 0,5 --weight time",
         ),
+        (
+            "compare-v3.csv",
+            "compare nvme --strategy ida --strategy adaptive --time-wait 0,5 --weight time",
+        ),
         ("compare-v1-sweep.csv", "compare nvme --strategy ida --strategy adaptive --time-wait 0,5"),
     ],
 )
