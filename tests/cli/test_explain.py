@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.support import DATA
+
 
 def test_json_has_the_documented_keys(run):
     found = json.loads(run("explain", "perftest-jobs", "--weight", "time", "--format", "json").out)
@@ -19,7 +21,7 @@ def test_json_has_the_documented_keys(run):
 )
 def test_the_table_names_the_culprit_within_five_lines(run, workload, culprit):
     lines = run("explain", workload).out.splitlines()
-    assert culprit in lines[3]
+    assert culprit in lines[4]
     assert max(map(len, lines)) <= 80
 
 
@@ -43,3 +45,9 @@ def test_the_worst_moment_can_be_replayed_even_under_optimum(run):
     ]
     out = run("replay", "nvme", "--strategy", "optimum", "--until", worst["event"]).out
     assert f"Live QPs by bank: {' '.join(map(str, worst['loads']))}\n" in out
+
+
+@pytest.mark.parametrize(("host", "peak"), [("newcomers", 41), ("busy", 46), ("idle", 29)])
+def test_a_running_hosts_true_peak_stands_beside_its_imbalance(run, host, peak):
+    out = run("explain", DATA / "running" / f"{host}.events.gz", "--strategy", "actual").out
+    assert out.splitlines()[1] == f"Peak: {peak} QPs in one bank."
