@@ -256,9 +256,9 @@ def _draw_peaks(
     """Each bar is beside its strategy's strip. If some have none, the bars are named."""
     colours = {name: style["color"] for members, style in series.values() for name in members}
     for place, (strategy, runs) in enumerate(row.items()):
-        if peaks := [run.peak_bank_load for run in runs if run.peak_bank_load is not None]:
-            bar = panel.barh(place + 0.5, max(peaks), 0.5, color=colours[strategy])
-            panel.bar_label(bar, [f"{max(peaks):,}"], padding=2)
+        if (peak := worst(runs, "peak_bank_load")[0].mean) is not None:
+            bar = panel.barh(place + 0.5, peak, 0.5, color=colours[strategy])
+            panel.bar_label(bar, [f"{peak:,.0f}"], padding=2)
     named = row if len(row) > _MAX_STRIPS else {}
     panel.set_yticks([n + 0.5 for n in range(len(named))], [labels[name] for name in named], size=7)
     panel.set_ylim(len(row), 0)
