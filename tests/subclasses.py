@@ -77,3 +77,8 @@ class Tagged(Event):
 def lowest_first(size, num_banks, reserved):
     """A factory for `as_strategy`."""
     return BankAllocator(size, num_banks, reserved=reserved)
+
+
+@dataclass(frozen=True, slots=True)
+class TaggedWithSlots(Event):
+    tag: str = ""

@@ -167,7 +167,7 @@ def test_new_pickles_call_no_migration():
     assert b"_stored" not in pickle.dumps(kept)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6])
 def test_every_public_class_is_found_where_a_release_had_it(version):
     stored = load(f"names-v{version}.pickle")
     stored = {name: each for name, each in stored.items() if each is not None}
@@ -338,7 +338,7 @@ def test_a_device_of_version_4_keeps_its_ratio_of_banks():
     }
 
 
-@pytest.fixture(params=product([4, 5], ["as stored", "stored again"]), ids=str)
+@pytest.fixture(params=product([4, 5, 6], ["as stored", "stored again"]), ids=str)
 def release(request):
     """A version's objects, with the values that its commit read from them as "then"."""
     version, how = request.param
@@ -370,6 +370,12 @@ def test_stored_values_keep_every_field(release):
     assert type(release["geometries"][0].qp_banks) is int
 
 
+def test_a_stored_subclass_of_event_with_slots_keeps_its_fields():
+    event = load("objects-v6.pickle")["tagged with slots"]
+    expected = subclasses.TaggedWithSlots("create_qp", "q", tag="mine", time=1.5, qpn=9)
+    assert asdict(event) == asdict(pickle.loads(pickle.dumps(event))) == asdict(expected)
+
+
 def test_stored_allocators_and_snapshots_go_on_as_they_did_then(release):
     snapshots = release["then"]["snapshots"]
     restored = {name: BankAllocator.restore(snapshots[name]) for name in ("cyclic", "masks")}
@@ -380,7 +386,8 @@ def test_stored_allocators_and_snapshots_go_on_as_they_did_then(release):
 
 def test_a_stored_record_is_the_same_in_its_trace_and_its_pickle(release):
     has_qpns = release["version"] >= 5
-    trace = STORED / f"trace-v1-{'qpn' if has_qpns else 'record'}.csv.gz"
+    name = {4: "v1-record", 5: "v1-qpn", 6: "v3-record"}[release["version"]]
+    trace = STORED / f"trace-{name}.csv.gz"
     events = [replace(each, origin="") for each in read_trace(trace)]
     qpns = {event.qpn for event in events}
     assert any(qpns) if has_qpns else qpns == {None}
