@@ -53,6 +53,10 @@ def without(values, *fields):
     return [replace(each, **dict.fromkeys(fields)) for each in values]
 
 
+def without_seconds(explanation):
+    return replace(explanation, worst=replace(explanation.worst, seconds=None))
+
+
 @pytest.fixture(params=["as stored", "stored again"])
 def old(request):
     objects = load("objects-v1.pickle")
@@ -133,7 +137,7 @@ def test_version_2_objects_load():
     assert stored["summaries"] == [
         replace(each, weight="events") for each in study.summarize(stored["results"])
     ]
-    assert stored["explanation"] == study.explain(events, weight="events")
+    assert stored["explanation"] == without_seconds(study.explain(events, weight="events"))
 
 
 def state_of(device):
@@ -249,7 +253,7 @@ def test_other_objects_from_version_3_load_whole(third):
         replace(each, time_wait=0, weight="events") for each in study.summarize(third["results"])
     ]
     shares = {key: getattr(third["explanation"], key) for key in ("contexts", "cqs")}
-    new = study.explain("nvme", weight="events", time_wait=5)
+    new = without_seconds(study.explain("nvme", weight="events", time_wait=5))
     assert third["explanation"] == replace(new, **shares)  # Tied banks now share a sample.
     assert [sum(row.share for row in rows) for rows in shares.values()] == pytest.approx([1, 1])
     for stored, new in zip(
@@ -287,6 +291,8 @@ def test_every_released_figure_holds(version, geometry, options, figures):
     if version < 6:
         figures = map(still_defined, figures)
     for result, then in zip(results, figures, strict=True):
+        if (result.workload, result.weight) == ("storage+mpi", "events"):
+            del then["cq_imbalance"]  # Its first two CQs are its starting state, and one sample.
         assert {key: getattr(result, key) for key in then} == then
 
 
@@ -363,7 +369,10 @@ def test_stored_values_keep_every_field(release):
         then = release["then"][key]
         pairs = [(found, then)] if key == "explanation" else zip(found, then, strict=True)
         for values, expected in pairs:
-            assert values == dict.fromkeys(values) | expected  # A later field is None.
+            if key == "explanation":
+                assert values["worst"].pop("seconds") is None
+            later = {name: 0 if name in ("live_at_start", "failures") else None for name in values}
+            assert values == later | expected
     assert [each.event for each in release["outcomes"]] == release["events"]
     assert (release["tagged"].tag, release["tagged"].time) == ("mine", 1.5)
     assert {each.alloc_cqn(None) for each in release["strategies"].values()} == {0}
@@ -416,4 +425,5 @@ def test_a_stored_record_keeps_its_rollback_and_its_end():
     assert list(map(asdict, stored["events"])) == list(map(asdict, events))
     (then,) = stored["results"]
     assert (then.seconds, then.wait_unit, then.reuses) == (7, "time", 1)
-    assert study.compare({"w": events}, ["hns-context"], then.geometry, time_wait=5) == [then]
+    (now,) = study.compare({"w": events}, ["hns-context"], then.geometry, time_wait=5)
+    assert now == replace(then, live_at_start=1)

@@ -36,3 +36,13 @@ class BankAllocWarning(UserWarning):
 def plural(noun: str, count: float) -> str:
     """The noun as it follows this count in a message."""
     return noun if count == 1 else f"{noun}s"
+
+
+def raised_at(error: BaseException) -> tuple[str, int | None]:
+    """Return the file and line at which an error was first raised, here or in a worker."""
+    import traceback  # It is slow to import, and only a failure needs it.
+
+    first = error.__cause__ if isinstance(error.__cause__, StopIteration) else error
+    frame = traceback.extract_tb(first.__traceback__)[-1]
+    place: tuple[str, int | None] = vars(error).get("_raised_at", (frame.filename, frame.lineno))
+    return place

@@ -34,7 +34,7 @@ def test_json_and_csv_have_every_metric(run):
     as_json = run("compare", "--workload", "nvme", "--format", "json")
     assert json.loads(as_json.out) == {"version": 2, "results": results(as_json)}
     columns = [*KEYS, "source", "affinity_floor", "seed", "weight", *LATER, *asdict(Geometry())]
-    columns += ["peak_cq_bank_load", "seconds", "wait_unit"]
+    columns += ["peak_cq_bank_load", "seconds", "wait_unit", "live_at_start"]
     assert [list(row) for row in results(as_json)] == [[*columns, "geometry"]] * 5
     as_csv = csv.DictReader(
         io.StringIO(run("compare", "--workload", "nvme", "--format", "csv").out)
@@ -287,7 +287,11 @@ def test_json_has_every_value_of_version_2(run):
 
 def test_an_explanation_has_every_value_since_tied_banks_share_a_sample(run):
     old = json.loads((DATA / "stored" / "explain-v1-ties.json").read_text())
-    assert holds(old, json.loads(run("explain", "mpi", "--format", "json").out))
+    new = json.loads(run("explain", "mpi", "--format", "json").out)
+    for key in ("contexts", "cqs"):  # The shares are now summed in another order.
+        shares = [[row.pop("share") for row in each[key]] for each in (new, old)]
+        assert shares[0] == pytest.approx(shares[1], rel=0, abs=1e-14)
+    assert holds(old, new)
 
 
 def as_then(command):

@@ -8,9 +8,9 @@ from tests.support import DATA
 def test_json_has_the_documented_keys(run):
     found = json.loads(run("explain", "perftest-jobs", "--weight", "time", "--format", "json").out)
     keys = ["version", "weight", "imbalance", "affinity_floor", "worst", "contexts", "cqs"]
-    keys.append("time_wait")
+    keys += ["time_wait", "failures"]
     assert (list(found), found["version"], found["weight"]) == (keys, 1, "time")
-    assert list(found["worst"]) == ["event", "time", "loads"]
+    assert list(found["worst"]) == ["event", "time", "loads", "seconds"]
     assert list(found["contexts"][0]) == ["ctx", "pid", "comm", "share"]
     assert list(found["cqs"][0]) == ["name", "ctx", "bank", "peak_qps", "share"]
 
@@ -51,3 +51,32 @@ def test_the_worst_moment_can_be_replayed_even_under_optimum(run):
 def test_a_running_hosts_true_peak_stands_beside_its_imbalance(run, host, peak):
     out = run("explain", DATA / "running" / f"{host}.events.gz", "--strategy", "actual").out
     assert out.splitlines()[1] == f"Peak: {peak} QPs in one bank."
+
+
+def test_an_idle_hosts_worst_moment_has_its_true_loads(run):
+    out = run("explain", DATA / "running" / "idle.events.gz", "--strategy", "actual").out
+    assert "Worst moment (the largest spread), after event 268" in out
+    assert "0.000 s from the start:\n26 27 29 28 26 27 26 27\n" in out
+    assert not any(word in out for word in ("policy", "afresh"))
+
+
+def test_refused_creates_are_told(run):
+    out = run("explain", DATA / "faults" / "failed-creates.csv", "--strategy", "actual").out
+    assert "Refused: 40 creates" in out
+    assert "Refused" not in run("explain", "nvme").out
+
+
+@pytest.mark.parametrize(
+    ("command", "times"),
+    [
+        ("explain", 1),
+        ("compare --strategy actual --strategy ida", 1),
+        ("compare --format markdown", 1),
+        ("compare nvme --strategy ida", 4),
+        ("compare --strategy actual", 0),
+    ],
+)
+def test_each_table_says_that_the_older_qps_were_placed_afresh(run, command, times):
+    out = " ".join(run(*command.split(), DATA / "running" / "idle.events.gz").out.split())
+    note = "idle begins with 216 live QPs. A simulated strategy placed them afresh, with no past"
+    assert out.count(note) == times + ("nvme" in command)

@@ -156,3 +156,8 @@ def test_actual_shows_a_recordings_qpns_and_makes_up_no_cqns(run):
         "replay", "nvme", "--strategy", "actual", "--until", 12, "--format", "rdma", "--details"
     )
     assert ("lqpn 17 " in listing.out, "cqn" in listing.out) == (True, False)
+
+
+@pytest.mark.parametrize("flags", [[], ["--time-wait", 1], ["--strategy", "optimum"]])
+def test_a_clock_that_misses_the_load_does_not_stop_a_replay(run, flags):
+    assert "1301 created" in run("replay", DATA / "faults" / "whole-seconds.csv", *flags).out

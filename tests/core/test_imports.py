@@ -3,7 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import bankalloc
+from tests.support import DATA
 
 
 def test_the_core_and_the_simulator_load_only_sortedcontainers():
@@ -11,12 +14,21 @@ def test_the_core_and_the_simulator_load_only_sortedcontainers():
     code = """
 import sys
 before = set(sys.modules)
-import bankalloc, bankalloc.sim, bankalloc.formats, bankalloc.study
+import bankalloc, bankalloc.sim, bankalloc.formats
 loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
 print(*sorted(n for n in loaded - sys.stdlib_module_names if not n.startswith("_")))
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert set(done.stdout.split()) - {"cython_runtime"} == {"bankalloc", "sortedcontainers"}
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--version"], ["inspect", DATA / "listings" / "two-devices-qp.txt"]]
+)
+def test_the_quick_commands_do_not_load_numpy(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "bankalloc", *arguments]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert ("typer" in imports, "numpy" in imports) == (True, False)
 
 
 def test_the_allocator_alone_loads_no_machinery_for_files():

@@ -186,7 +186,7 @@ def test_a_row_in_doubt_is_damage(text, doubt):
         Event("open_ctx", "c", time=float("nan")),
         Event("open_ctx", "c", pid=-1),
         Event("open_ctx", "c", qpn=8),
-        Event("create_qp", "q", qpn=-28),
+        Event("create_qp", "q", qpn=1.5),
         Event("open_ctx", "c", comm=" a"),
     ],
 )

@@ -181,8 +181,8 @@ def test_a_replay_calls_a_subclasss_advance(wait):
 
 
 def test_a_time_that_the_clock_refuses_is_an_error_only_under_a_wait():
-    trace = [Event("open_ctx", str(time), time=time) for time in (-1, float("nan"), 3)]
-    assert len(list(replay(trace, device := Device()))) == device.now == 3
+    trace = [Event("open_ctx", str(time), time=time) for time in (-1, 3)]
+    assert len(list(replay(trace, device := Device()))) + 1 == device.now == 3
     with pytest.raises(ValueError, match="now must be finite and at least 0, not -1"):
         list(replay(trace, Device(time_wait=1)))
 

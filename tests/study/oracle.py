@@ -22,11 +22,18 @@ def samples(events, strategy, geometry, weight):
     """For each change of the live QPs: the events played, the QPs, the loads and the weight."""
     known = [event.time for event in events if event.time is not None]
     weight = weight or ("time" if known and max(known) > known[0] else "events")
+    starting = 0
+    if known and max(known) > known[0]:
+        is_later = [event.time is not None and event.time > known[0] for event in events]
+        is_end = [event.op.startswith(("destroy", "close")) for event in events]
+        starting = list(map(max, is_later, is_end)).index(True)
     device, found, now = Device(strategy, geometry), [], known[0] if known else 0
     for played, outcome in enumerate(replay(events, device), 1):
         now = max(now, now if outcome.event.time is None else outcome.event.time)
         if any(isinstance(q, Qp) and not q.special for q in (outcome.created, *outcome.destroyed)):
             qps = [qp for qp in device.qps.values() if not qp.special]
+            if played <= starting:
+                found.clear()
             found.append((played, qps, device.qp_loads, now))
     ends = [*(sample[3] for sample in found[1:]), now]
     return [
@@ -53,3 +60,10 @@ def affinity(found, cqs, k):
             banks = {cq.bank for name in cqs if (cq := getattr(qp, name))}
             part, whole = part + weight * (banks == {qp.bank // k}), whole + weight
     return part / whole if whole else None
+
+
+def clock_misses_the_load(events):
+    found = samples(events, "ida", None, None)
+    peak = max((len(qps) for _, qps, _, _ in found), default=0)
+    lasting = max((len(qps) for _, qps, _, weight in found if weight), default=0)
+    return peak > max(8, 2 * lasting)

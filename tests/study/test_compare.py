@@ -1,10 +1,11 @@
 import tracemalloc
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 
 from bankalloc.sim import STRATEGIES, Banked, Event, Geometry
-from bankalloc.study import WORKLOADS, Result, compare
+from bankalloc.study import WORKLOADS, Result, compare, explain
 from bankalloc.study._metrics import MAX_HISTORY
 from tests.support import BUNDLED
 
@@ -146,3 +147,37 @@ def test_a_live_qp_costs_each_strategy_little_more_than_two_entries_of_a_dict():
             tracemalloc.stop()
 
     assert (peak(["ida", "cyclic", "banked"]) - peak(["ida"])) / 2 / 10_000 < 130
+
+
+def test_progress_moves_while_the_trace_is_read_and_while_each_strategy_plays():
+    calls = []
+
+    class Logged(Banked):
+        def alloc_qpn(self, request):
+            calls.append("played")
+            return super().alloc_qpn(request)
+
+    events = [Event("create_qp", str(n)) for n in range(3000)]
+    compare({"w": events}, {"a": Logged, "b": Logged}, progress=lambda _, done: calls.append(done))
+    steps = [step for step, _ in groupby(calls)]
+    counts = [step for step in steps if step != "played"]
+    assert (counts, counts[-1]) == (sorted(counts), 3000)
+    assert min(steps.index("played"), steps.count("played") // 2) > 3
+
+
+def test_a_sweep_reads_its_workload_once():
+    geometries = [Geometry(), Geometry(qp_banks=4)]
+    results = compare({"once": iter(WORKED)}, ["ida"], geometries, time_wait=[0, 1])
+    assert [result.peak_live for result in results] == [4] * 4
+
+
+def test_many_banks_take_no_more_memory_than_a_few():
+    def peak(banks):
+        tracemalloc.start()
+        try:
+            explain("grow:clients=200", "banked", Geometry(qp_banks=banks))
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(4096) < peak(8) + 2e6  # A byte for each bank and event would be 16 MB.

@@ -25,7 +25,7 @@ def test_an_hour_outweighs_a_burst():
     (result,), found = compare([BURST], ["hns-affinity"]), explain(BURST, "hns-affinity")
     assert (result.imbalance, result.affinity_floor, result.weight) == (4, 4, "time")
     assert (found.imbalance, found.weight) == (4, "time")
-    assert round(compare([BURST], ["hns-affinity"], weight="events")[0].imbalance, 2) == 1.6
+    assert round(compare([BURST], ["hns-affinity"], weight="events")[0].imbalance, 2) == 1.43
 
 
 @pytest.mark.parametrize(("workload", "weight"), [("nvme", "time"), ("perftest", "events")])
@@ -42,11 +42,10 @@ def test_where_no_time_passes_samples_count_once_and_a_wait_never_ends():
     assert compare({"w": frozen}, ["ida"], weight="time")[0].imbalance is None
 
 
-def test_times_that_begin_too_late_for_a_wait_are_an_error():
+def test_times_that_begin_late_still_count_for_a_wait():
     late = [Event("create_qp", str(n), time=n if n > 10_000 else None) for n in range(10_003)]
-    assert compare({"w": late}, ["ida"])[0].weight == "time"
-    with pytest.raises(ValueError, match="has times, but none in its first 10,000 events"):
-        compare({"w": late}, ["ida"], time_wait=2)
+    (result,) = compare({"w": late}, ["ida"], time_wait=2)
+    assert (result.weight, result.wait_unit) == ("time", "time")
 
 
 @pytest.mark.parametrize("strategy", ["ida", "hns-context"])

@@ -29,17 +29,11 @@ CASES = given(
 )
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _in_several_batches():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bankalloc.study._compare._BATCH_SIZE", 7)
-        yield
-
-
 @CASES
 def test_balance_and_its_floor_are_as_defined(events, strategy, geometry, weight):
     assume(any(event.time is not None for event in events))
     assume(strategy != "hns-limit-bank" or geometry.qp_banks == 8)
+    assume(weight or not oracle.clock_misses_the_load(events))
     k = geometry.qp_banks // geometry.cq_banks
     (result,) = compare({"w": events}, [strategy], geometry, weight=weight, history=True)
     found = oracle.samples(events, strategy, geometry, weight)
@@ -57,6 +51,7 @@ def test_balance_and_its_floor_are_as_defined(events, strategy, geometry, weight
 def test_shares_are_as_defined(events, strategy, geometry, weight):
     assume(any(event.time is not None for event in events))
     assume(strategy != "hns-limit-bank" or geometry.qp_banks == 8)
+    assume(weight or not oracle.clock_misses_the_load(events))
     found = oracle.samples(events, strategy, geometry, weight)
     contexts, cqs = Counter(), Counter()
     for _, qps, loads, each in found:

@@ -77,19 +77,12 @@ def test_a_replay_advances_the_device_for_it():
 def test_a_trace_that_ends_in_a_burst_needs_a_tick_or_a_weight():
     events = list(read_trace(BURST))
     for call in (study.explain, lambda events: study.compare({"w": events}, ["optimum"])):
-        with pytest.raises(ValueError, match=r"257 are live at its end.*tick.*--weight events"):
+        with pytest.raises(ValueError, match=r"257 are live at its peak.*tick.*--weight events"):
             call(events)
     assert study.explain(events, weight="time").imbalance == 1
     later = [*events, tick(events[-1].time + 3600)]
     driver, best = study.compare({"w": later}, ["hns-context", "optimum"])
     assert round(driver.imbalance, 2) == 3.91 >= round(best.imbalance, 2)
-
-
-def test_twice_as_many_at_the_end_are_not_too_many():
-    events = [Event("create_qp", "gsi", type="GSI", time=0), Event("create_qp", "a", time=0)]
-    assert study.explain([*events, Event("create_qp", "b", time=1)]).imbalance == 1
-    with pytest.raises(ValueError, match="3 are live at its end, and at most 1"):
-        study.explain([*events, *(Event("create_qp", name, time=1) for name in "bc")])
 
 
 def test_a_tick_needs_a_time():

@@ -114,7 +114,7 @@ def test_a_file_takes_a_start_and_a_rate():
 
 @pytest.mark.parametrize("time", [float("nan"), float("inf"), -1e308])
 def test_a_time_that_is_not_finite_is_an_error(time):
-    with pytest.raises(ValueError, match="create_qp q: a time must be finite"):
+    with pytest.raises(ValueError, match="event 1: a time must be finite"):
         compare({"w": [Event("create_qp", "q", time=time)]})
 
 

@@ -1,28 +1,34 @@
 """The list of commands, and the two that only print: `recorder` and `--version`."""
 
+from importlib import import_module
 from importlib.resources import files
 from typing import Annotated
 
 import typer
 
 from bankalloc import ENGINE, __version__
-from bankalloc.cli import _bench, _compare, _explain, _inspect, _replay, _workload
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(_bench.bench)
-app.command(epilog=_compare.EPILOG)(_compare.compare)
-app.command()(_explain.explain)
-app.command()(_replay.replay)
-app.command()(_workload.workload)
-app.command()(_inspect.inspect)
+_COMMANDS = ("bench", "compare", "explain", "replay", "workload", "inspect")
 
 
-@app.command()
+def app_for(first_argument: str) -> typer.Typer:
+    """Return the application. Most commands load NumPy, so it has only those that may be needed."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    is_known = first_argument in (*_COMMANDS, "recorder", "--version")
+    for name in _COMMANDS:
+        if name == first_argument or not is_known:
+            module = import_module(f"bankalloc.cli._{name}")
+            app.command(epilog=getattr(module, "EPILOG", None))(getattr(module, name))
+    app.command()(recorder)
+    return app
+
+
 def recorder() -> None:
     """Print the bpftrace script that records a host's workload.
 
@@ -43,7 +49,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and engine.")

@@ -22,6 +22,7 @@ from bankalloc.study._metrics import COLUMNS
 from bankalloc.study._plots import check_rows, check_target
 from bankalloc.study._settings import combinations
 from bankalloc.study._summary import GEOMETRY_FIELDS, Conditions, check_baseline, conditions_of
+from bankalloc.study._workloads._files import files_of
 from bankalloc.study._workloads._names import Named, swept
 
 EPILOG = "\b\nWorkloads:\n" + "\n".join(f"{n:<17}{text}" for n, text in study.WORKLOADS.items())
@@ -82,7 +83,7 @@ def compare(
         sweep = [replace(sweep[0], history=True)]
     traces, names = traces or [], workload or []
     workloads = _workloads(traces, names)
-    files, is_sweep = opt.files_of(workloads, device, repair), len(workloads) > len(traces + names)
+    files, is_sweep = files_of(workloads, device, repair), len(workloads) > len(traces + names)
     strategies = _strategies(strategy or [], allocator)
     optional = [each for each in STRATEGIES if each in strategies and each not in (strategy or [])]
     runs = plan(workloads or None, strategies, sweep, seeds or 1, optional, files, is_sweep)

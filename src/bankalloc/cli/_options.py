@@ -7,17 +7,13 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from bankalloc.formats._read_trace import ReadOptions
 from bankalloc.sim import STRATEGIES, Geometry, _specs
 from bankalloc.sim._strategies import FROM_TRACE, imported
 from bankalloc.sim._strategies._factory import Factory
-from bankalloc.study import _settings
-from bankalloc.study._workloads._files import Files
-from bankalloc.study._workloads._names import Named
 
 STRATEGY_HELP = (
     f"{', '.join([*STRATEGIES, *FROM_TRACE])}, or your class as module:Name;"
@@ -29,7 +25,7 @@ Trace = Annotated[str, Argument(metavar="TRACE", help=TRACE_HELP)]
 Strategy = Annotated[str, Option(metavar="S", help=f"{STRATEGY_HELP}.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed of a synthetic workload.")]
 Weight = Annotated[
-    _settings.Weight | None,
+    Literal["events", "time"] | None,
     Option(
         help="Count each sample once, or for as long as it lasts."
         "  [default: time, if the workload has times]"
@@ -139,10 +135,3 @@ def factories(specs: list[str] | None) -> dict[str, Factory]:
             )
     find_modules_here(specs or [])
     return {spec: imported(spec, "allocator") for spec in specs or []}
-
-
-def files_of(workloads: list[Named], device: str | None, repair: bool) -> Files:
-    """How to read the workloads' files."""
-    if device is not None and not any(workload.paths for workload in workloads):
-        raise ValueError("--device picks one of a file's devices, but no TRACE file is given")
-    return Files(ReadOptions(device, repair))

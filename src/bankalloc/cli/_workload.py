@@ -15,6 +15,7 @@ from bankalloc.sim import Geometry, _specs
 from bankalloc.study import WORKLOADS
 from bankalloc.study._settings import Settings
 from bankalloc.study._workloads import resolve, workload_options
+from bankalloc.study._workloads._files import files_of
 from bankalloc.study._workloads._names import single
 
 
@@ -32,7 +33,7 @@ def workload(
         _print_list(geometry)
         return
     named = single(trace, files_first=True)
-    chosen = resolve(named, opt.files_of([named], device, repair))
+    chosen = resolve(named, files_of([named], device, repair))
     events = chosen.events(Settings(geometry, seed), warn)
     first = list(islice(events, 1))  # A file that is no trace fails before anything is printed.
     if hasattr(sys.stdout, "reconfigure"):

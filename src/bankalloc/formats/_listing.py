@@ -13,6 +13,7 @@ from array import array
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple, cast
@@ -382,6 +383,7 @@ def _is_garbled(text: str) -> bool:
     return text not in ("", "-") and _number(text) is None
 
 
+@lru_cache(maxsize=256)  # A row's numbers are each looked at several times.
 def _number(text: str) -> int | None:
     match = _NUMBER.fullmatch(text)
     return None if match is None else int(match[1]) if match[1] else int(text, 16)

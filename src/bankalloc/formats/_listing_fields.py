@@ -147,32 +147,31 @@ def is_blank(text: str) -> bool:
 
 
 def fields_in(text: str) -> Iterator[tuple[str, str, int]]:
-    """Each key, its value and its offset. JSON's `[{`, `{` and `]` are keys with an empty value."""
+    """Yield each key that has a proper value, with that value and its own offset.
+
+    JSON's `[{`, `{` and `]` are keys with an empty value.
+    """
     position = 0
     while match := KEY.search(text, position):
-        key, value, position = _pair(match)
-        if value is not None:
-            yield key, value, match.start()
-
-
-def _pair(match: re.Match[str]) -> tuple[str, str | None, int]:
-    """The key that `match` found, its value if it has a proper one, and where that ends."""
-    text, at = match.string, match.end()
-    if bracket := match["bracket"]:
-        in_prompt = text.startswith(("]#", "]$"), match.start())
-        return "".join(bracket.split()), None if in_prompt else "", at
-    key = match["key"].replace("\n", "")
-    if not match["colon"]:
-        found = TEXT_VALUES.get(key, TEXT_NUMBER).match(text, at)
-        value = found and found[0].replace("\n", "").strip()
-    elif found := JSON_STRING.match(text, at):
-        value = _unquote(found[0].replace("\n", ""))
-    else:
-        found = JSON_NUMBER.match(text, at)
-        value = found[0].replace("\n", "") if found else "" if key == "data" else None
-    if value is None and key in ("pid", "port", "lqpn") and (odd := _ODD_NUMBER.match(text, at)):
-        value = odd[0].rstrip(",")  # The caller tells of it.
-    return key, value, found.end() if found else at
+        key, colon, bracket = match.groups()
+        position = match.end()
+        if bracket:
+            if not text.startswith(("]#", "]$"), match.start()):  # That would be a prompt.
+                yield "".join(bracket.split()), "", match.start()
+            continue
+        key = key.replace("\n", "")
+        if colon:
+            found = JSON_STRING.match(text, position) or JSON_NUMBER.match(text, position)
+        else:
+            found = TEXT_VALUES.get(key, TEXT_NUMBER).match(text, position)
+        if found:
+            value = found[0].replace("\n", "")
+            position = found.end()
+            yield key, _unquote(value) if found.re is JSON_STRING else value.strip(), match.start()
+        elif colon and key == "data":
+            yield key, "", match.start()
+        elif key in ("pid", "port", "lqpn") and (odd := _ODD_NUMBER.match(text, position)):
+            yield key, odd[0].rstrip(","), match.start()  # The caller tells of it.
 
 
 def _unquote(string: str) -> str:

@@ -96,7 +96,20 @@ def setting_notes(results: list[Result]) -> list[str]:
         notes.append(f"wait: for how long a destroyed QP's number is kept back{unit}.")
     elif units:
         notes.append(wait_note(results[0].time_wait, units))
-    return notes
+    return notes + _starting_state_notes(results)
+
+
+def _starting_state_notes(results: list[Result]) -> list[str]:
+    counts: dict[str, int] = {}
+    for each in results:
+        is_simulated = each.peak_cq_bank_load is not None  # Under `actual` that is unknown.
+        if is_simulated and each.live_at_start > counts.get(each.workload, 1):
+            counts[each.workload] = each.live_at_start
+    return [
+        f"{workload} begins with {count:,} live QPs. A simulated strategy placed them afresh, with"
+        " no past, and that can change its figures."
+        for workload, count in counts.items()
+    ]
 
 
 def _rounded(seconds: float) -> str:

@@ -1,172 +1,88 @@
-"""Whether a run is measured by time or by events, and what each sample weighs.
+"""Whether a run is measured by time or by events, when its loads are sampled, and what each weighs.
 
-Nothing else decides that. By default, a workload is weighted by time if time passes in it. Its
-events are not held, so that is known only once it has happened. Until then each sample counts once.
-When time first passes, those samples turn out to have lasted 0 seconds, and the `Weights` of that
-batch say to start over.
-
-A time-wait must have its unit from the start, so there the clock looks ahead for a time.
+Nothing else decides that. By default, a workload is weighted by time if time passes in it.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, compress, islice
-from operator import lt, sub
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cached_property
 
-from bankalloc.sim._trace import Event, Step
+import numpy as np
+
 from bankalloc.study._settings import Settings, Weight
+from bankalloc.study._timeline import Floats, Ints, Timeline
 
-MAX_SECONDS = 1e100  # Far below the point at which a sum of times could overflow.
-_LOOK_AHEAD = 10_000  # Events.
-
-
-class Stopwatch:
-    """Follows a trace's times. One that is missing or steps back counts as the latest so far.
-
-    It counts from the first time or, for a time-wait, from 0 as a `Device` does: subtracting the
-    first time would round differently, and a QPN could fall due an event earlier or later.
-    """
-
-    def __init__(self, from_zero: bool = False) -> None:
-        self.first: float | None = None
-        self.latest: float | None = None
-        self.elapsed = self._origin = 0.0
-        self._from_zero = from_zero
-
-    def advance(self, events: Iterable[Event]) -> list[float]:
-        """The seconds that have elapsed at each event."""
-        times = []
-        for event in events:
-            if (time := event.time) is not None:
-                if not -MAX_SECONDS < time < MAX_SECONDS:
-                    where = event.origin or f"{event.op} {event.name}"
-                    raise ValueError(f"{where}: a time must be finite and below 1e100, not {time}")
-                if self.first is None:
-                    self.first, self._origin = time, min(time, 0) if self._from_zero else time
-                if self.latest is None or time > self.latest:
-                    self.latest, self.elapsed = time, time - self._origin
-            times.append(self.elapsed)
-        return times
-
-
-class Readings(NamedTuple):
-    """The clock at each event of a batch."""
-
-    times: Sequence[float] | None  # The elapsed seconds, when weighing by time.
-    seconds: Sequence[float] | None  # The same under either weight, once there are times.
-    for_wait: Sequence[float] | None  # In the unit of the time-wait, if there is one.
-    starts_over: bool = False  # Whether the batch before this one was weighted by events.
-
-
-class Weights(NamedTuple):
-    """A sample's weight is known when the next comes. So each of a batch's samples brings the
-    weight of the one before it, and the end of the trace brings that of the last.
-    """
-
-    of_previous: Sequence[float]
-    starts_over: bool = False  # Whether all earlier weights must be forgotten.
-    are_ones: bool = False  # As by events. Those are quicker to sum.
-
-
-class Weigher:
-    """Weighs one series of samples, which are given by their indexes in a batch."""
-
-    def __init__(self) -> None:
-        self._since = 0.0
-
-    def weigh(self, samples: Collection[int], readings: Readings) -> Weights:
-        if (times := readings.times) is None:
-            return Weights([1] * len(samples), are_ones=True)
-        starts = [self._since, *[times[index] for index in samples]]
-        self._since = starts[-1]
-        return Weights(list(map(sub, starts[1:], starts)), readings.starts_over)
-
-
-class WeightedSum:
-    """The sum of a value over the samples, each time multiplied by the sample's weight."""
-
-    def __init__(self) -> None:
-        self.total, self._latest = 0.0, 0
-
-    def add(self, values: list[int], weights: Weights) -> None:
-        previous, total = [self._latest, *values], 0.0 if weights.starts_over else self.total
-        if weights.are_ones:
-            self.total = total + sum(previous[: len(weights.of_previous)])
-        else:  # Not with `sum`, which rounds floats differently from Python 3.12 on.
-            for weight, value in zip(weights.of_previous, previous, strict=False):
-                total += weight * value
-            self.total = total
-        self._latest = values[-1] if values else self._latest
+_FEW = 8  # A loop that creates and destroys this many QPs at each step is an ordinary test.
 
 
 class Clock:
-    """One run's clock. Take the events from `events`, since it may have read some."""
+    """A timeline's times, as one run's settings use them. `label` names it in errors."""
 
-    def __init__(self, events: Iterable[Event], settings: Settings, label: str) -> None:
-        self.events: Iterator[Event] = iter(events)
-        self.wait_unit = (settings.weight or "events") if settings.time_wait else None
-        self._settings, self._label, self._played = settings, label, 0
-        self._live = self._most_lasting = 0  # QPs: now, and the most that were live for any time.
-        self._watch, self._wait_watch = Stopwatch(), Stopwatch(from_zero=True)
-        if settings.time_wait and settings.weight is None:
-            ahead = list(islice(self.events, _LOOK_AHEAD))
-            self.events = chain(ahead, self.events)
-            if any(event.time is not None for event in ahead):
-                self.wait_unit = "time"
-            else:
-                check_untimed(settings, label)
+    def __init__(self, timeline: Timeline, settings: Settings, label: str) -> None:
+        self.timeline = timeline
+        self.label = label
+        self.time_wait = settings.time_wait
+        self.elapsed = np.zeros(0)  # By event: the seconds since the first time.
+        self.seconds: float | None = None
+        if timeline.times is None:
+            check_untimed(settings, label)
+        else:
+            self.elapsed = (timeline.times - timeline.times[0]).astype(float)
+            self.seconds = self.elapsed.item(-1)
+        self.weight: Weight = settings.weight or ("time" if self.seconds else "events")
+        self.wait_unit: Weight | None = None
+        if self.time_wait:
+            self.wait_unit = settings.weight or ("events" if self.seconds is None else "time")
 
-    @property
-    def weight(self) -> Weight:
-        return self._settings.weight or ("time" if self._watch.elapsed else "events")
+        # The starting state is the opens and creates that a trace begins with, at its first time.
+        self.starting_events = 0
+        if self.seconds:
+            at_first_time = int(np.argmax(self.elapsed > 0))
+            self.starting_events = min(at_first_time, timeline.before_first_end)
 
-    @property
-    def seconds(self) -> float | None:
-        """From the first time to the latest."""
-        return None if self._watch.first is None else self._watch.elapsed
+    @cached_property
+    def for_wait(self) -> Sequence[float]:
+        """The time-wait's clock at each event.
 
-    def advance(self, steps: Sequence[Step]) -> Readings:
-        events, before, weight = [step.event for step in steps], self._watch.elapsed, self.weight
-        seconds = self._watch.advance(events)
-        live = [self._live, *[step.live for step in steps]]
-        lasting = compress(live, map(lt, [before, *seconds], seconds))
-        self._live, self._most_lasting = live[-1], max([self._most_lasting, *lasting])
-        return self._readings(seconds, self.wait_times(events), self.weight != weight)
+        It counts from 0, as that of a `Device` does. Counting from the first time would round
+        differently, and a QPN could then fall due an event earlier or later.
+        """
+        times = self.timeline.times
+        if times is None or self.wait_unit == "events":
+            return range(1, self.timeline.length + 1)
+        readings = times - min(times[0], 0)
+        readings[: self.timeline.before_first_time] = 0
+        return list(readings.tolist())
 
-    def _readings(
-        self, seconds: list[float], for_wait: Sequence[float] | None, starts_over: bool
-    ) -> Readings:
-        times = seconds if self.weight == "time" else None
-        return Readings(times, None if self.seconds is None else seconds, for_wait, starts_over)
+    def samples(self, events: Ints) -> tuple[Ints, Floats]:
+        """Given the event of each change, return the changes that a sample follows, and its weight.
 
-    def wait_times(self, events: Sequence[Event]) -> Sequence[float] | None:
-        """The time-wait's clock at each event. `advance` calls this, so use one or the other."""
-        if self.wait_unit is None:
-            return None
-        seconds = self._wait_watch.advance(events)
-        if self.wait_unit == "time":
-            return seconds
-        if self._wait_watch.first is not None and self._settings.weight is None:
+        A sample follows an event's last change, and the starting state counts as one event. By
+        time, it weighs as much as the seconds until the next sample, or until the trace's end.
+        """
+        merged = np.maximum(events, self.starting_events - 1)
+        samples = np.flatnonzero(np.diff(merged, append=-1)).astype(np.int32)
+        if self.weight == "events":
+            return samples, np.ones(len(samples))
+        return samples, np.diff(self.elapsed[events[samples]], append=self.elapsed[-1])
+
+    def check_that_it_sees_the_load(self) -> None:
+        """Refuse to weigh by time if most QPs are live for no time at all."""
+        if self.weight != "time":
+            return
+        changes = self.timeline.qp_changes
+        changes = changes.without(self.timeline.refused_qps | self.timeline.rolled_back)
+        samples, weights = self.samples(changes.event)
+        live = np.cumsum(changes.delta)[samples]
+        peak = live.max(initial=0)
+        lasting = live[weights > 0].max(initial=0)
+        if peak > _FEW and peak > 2 * lasting:
             raise ValueError(
-                f"{self._label} has times, but none in its first {_LOOK_AHEAD:,} events:"
-                " say what the time-wait counts, with --weight time or --weight events"
+                f"by time, most QPs of {self.label} would count for nothing: {peak:,} are live at"
+                f" its peak, but at most {lasting:,} for any length of time. If it ends just as"
+                " they arrive, end it with a tick that says how long they stay. If they come and go"
+                " within one step of its clock, give it finer times. Or use --weight events (in"
+                ' Python, weight="events")'
             )
-        self._played += len(events)
-        return range(self._played - len(events) + 1, self._played + 1)
-
-    def stop(self) -> Readings:
-        """The clock at the trace's end, as if for one more event."""
-        if self._watch.first is None and self._wait_watch.first is None:
-            check_untimed(self._settings, self._label)
-        by_default = self.weight == "time" and self._settings.weight is None
-        if by_default and self._live > 2 * self._most_lasting:
-            raise ValueError(
-                f"{self._label} ends just as most of its QPs arrive, so by time they would count"
-                f" for nothing: {self._live:,} are live at its end, and at most"
-                f" {self._most_lasting:,} for any length of time. End it with a tick that says how"
-                ' long they stay, or use --weight events (in Python, weight="events")'
-            )
-        return self._readings([self._watch.elapsed], None, False)
 
 
 def check_untimed(settings: Settings, label: str) -> None:

@@ -181,7 +181,7 @@ def _row_title(name: str, result: Result, settings: dict[str, Any]) -> str:
 
 def _annotate(figure: Figure, results: list[Result], notes: Sequence[str], styles: Any) -> None:
     """Add the title, whose first line ends with the first note, and the legend."""
-    lines = [f"Simulated bank loads. {''.join(notes[:1])}", *map(printable, notes[1:])]
+    lines = [f"Simulated bank loads. {printable(''.join(notes[:1]))}", *map(printable, notes[1:])]
     if (seeds := seed_count(results)) > 1:
         lines.append(f"Means of {seeds} seeds, with bars for 95% intervals. A peak is the highest.")
     figure.suptitle("\n".join(fill(line, 125, break_on_hyphens=False) for line in lines))

@@ -21,10 +21,11 @@ def bytes_held(make: Callable[[], object], by_malloc: bool) -> int | None:
     """What the object from `make` holds before it is closed. None if `by_malloc` cannot be done."""
     was_tracing = tracemalloc.is_tracing()
     with ExitStack() as stack:
-        if not was_tracing:
+        if was_tracing:
+            gc.collect()  # Garbage that was traced would otherwise be subtracted.
+        else:
             stack.callback(tracemalloc.stop)
             tracemalloc.start()
-        gc.collect()
         before, _ = tracemalloc.get_traced_memory()
         made = make()
         gc.collect()

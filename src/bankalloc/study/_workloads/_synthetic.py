@@ -15,7 +15,7 @@ from bankalloc._core.arguments import integer
 from bankalloc.formats._source import Warn
 from bankalloc.sim import Geometry
 from bankalloc.sim._geometry import MAX_COUNT
-from bankalloc.sim._trace import BEGINS, MAX_EVENTS, Event, Kind, end_event
+from bankalloc.sim._trace import BEGINS, ENDS, MAX_EVENTS, Event, Kind, new_event
 from bankalloc.study._settings import Settings
 
 
@@ -34,11 +34,11 @@ class EventWriter:
 
     def begin(self, kind: Kind, name: str | None = None, **values: Any) -> str:
         name = name or f"{kind}{self._flushed + len(self._pending)}"
-        self._pending.append(Event(BEGINS[kind], name, **values))
+        self._pending.append(new_event(BEGINS[kind], name, **values))
         return name
 
     def end(self, kind: Kind, name: str) -> None:
-        self._pending.append(end_event(kind, name))
+        self._pending.append(new_event(ENDS[kind], name))
 
     def flush(self) -> list[Event]:
         events, self._pending = self._pending, []
