@@ -63,3 +63,10 @@ def c_peers() -> ctypes.CDLL:
     peers = ctypes.CDLL(f"{folder}/peers.so")
     peers.churn_new.restype, peers.churn_run.restype = ctypes.c_void_p, ctypes.c_uint64
     return peers
+
+
+def command(package: ModuleType, *arguments: object) -> str:
+    """Run the command line of this package or of the baseline, and return what it prints."""
+    environment = os.environ | {"PYTHONPATH": str(Path(package.__file__).parents[1])}
+    words = [sys.executable, "-m", "bankalloc", *map(str, arguments)]
+    return subprocess.check_output(words, env=environment, text=True)

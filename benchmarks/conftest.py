@@ -1,7 +1,10 @@
 """Give each contestant one row in pytest-benchmark's tables, and end with ratios."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from bankalloc.formats import read_trace, write_trace
 from benchmarks.host import write_recording
 from benchmarks.report import Contestant, Figures, report
 
@@ -14,9 +17,12 @@ def figures():
 
 
 @pytest.fixture(scope="session")
-def host(tmp_path_factory):
-    """A large host's recording, and its number of events."""
-    return write_recording(tmp_path_factory.mktemp("host") / "host.events", 100_000), 100_000
+def host(tmp_path_factory, pytestconfig):
+    """A large host's recording, its CSV, and its number of events."""
+    events = 30_000 if pytestconfig.getoption("benchmark_disable") else 200_000
+    recording = write_recording(tmp_path_factory.mktemp("host") / "host.events", events)
+    write_trace(read_trace(recording), table := recording.with_suffix(".csv"))
+    return SimpleNamespace(recording=recording, csv=table, events=events)
 
 
 @pytest.fixture

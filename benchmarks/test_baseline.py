@@ -1,12 +1,16 @@
 """This commit beside another, with `make bench BASELINE=commit`."""
 
 import copy
+from functools import partial
 
 import pytest
 
 import bankalloc.study
-from benchmarks.builds import baseline
+from benchmarks.builds import baseline, command
 from benchmarks.churn import BATCH, Churn
+from tests.support import DATA
+
+LISTING = DATA / "listings" / "two-devices-qp.txt"
 
 pytestmark = pytest.mark.parametrize("version", ["baseline", "this"])
 
@@ -53,12 +57,25 @@ def test_compare(timed, package, version, workload):
     assert len(timed(group, version, run, rounds=1, laps=15, target="<= 1")) == 5
 
 
-def test_compare_on_a_host(timed, package, version, host):
-    def run():
-        return package.study.compare([host[0]])
+@pytest.mark.parametrize("form", ["recording", "csv"])
+@pytest.mark.parametrize(("name", "speedup"), [("compare", 2), ("explain", 1.6)])
+def test_a_command_on_a_host(timed, package, version, host, name, speedup, form):
+    run = partial(command, package, name, getattr(host, form))
+    group = f"baseline: bankalloc {name}, on a {form} with 20,000 live QPs"
+    target = f"<= {1 / speedup}"
+    assert "imbalance" in timed(group, version, run, host.events, rounds=1, laps=3, target=target)
 
-    group = "baseline: compare on a host with 20,000 live QPs"
-    assert len(timed(group, version, run, host[1], rounds=1, laps=5, target="<= 0.67")) == 5
+
+@pytest.mark.parametrize(
+    ("arguments", "target"),
+    [(["compare"], "<= 1"), (["--version"], "<= 1.11"), (["inspect", LISTING], "<= 1.11")],
+    ids=["compare", "version", "inspect"],
+)
+def test_a_quick_command(timed, package, version, arguments, target):
+    run = partial(command, package, *arguments)
+    assert timed(
+        f"baseline: bankalloc {arguments[0]}", version, run, rounds=1, laps=9, target=target
+    )
 
 
 @pytest.mark.parametrize("with_cqs", [False, True], ids=["no CQs", "CQs"])

@@ -25,7 +25,7 @@ def test_compare(timed, case):
 
 
 def test_compare_on_a_host(timed, host):
-    path, events = host
+    path, events = host.recording, host.events
     group, name = "compare, five strategies, for each event", "a host with 20,000 live QPs"
-    results = timed(group, name, lambda: study.compare([path]), events, rounds=1, laps=15)
+    results = timed(group, name, lambda: study.compare([path]), events, rounds=1, laps=5)
     assert results[0].peak_live == 20_000

@@ -1,4 +1,4 @@
-"""What allocators hold, by tracemalloc, and that `bankalloc replay` streams."""
+"""What allocators hold, by tracemalloc, and what the commands take at their peak."""
 
 import subprocess
 import sys
@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 from bankalloc import BankAllocator, Ida
+from benchmarks.host import write_recording
 from tests.support import native_only
 
 
@@ -82,6 +83,21 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
+def peak_kib(*arguments):
+    command = [sys.executable, "-m", "bankalloc", *arguments]
+    return int(subprocess.check_output([sys.executable, "-c", PEAK_OF, *command]))
+
+
+@pytest.mark.parametrize("name", ["compare", "explain"])
+def test_the_study_holds_a_trace_in_columns(benchmark, figures, tmp_path, name):
+    events = 30_000 if benchmark.disabled else 1_000_000
+    path = write_recording(tmp_path / "host.events", events)
+    benchmark.group = "the study, 1,000,000 events"
+    peak = 1024 * benchmark.pedantic(peak_kib, [name, path])
+    figures.memory[f"bankalloc {name}, 1,000,000 events, bytes each"] = peak / events, "<= 330"
+    assert peak <= 330e6
+
+
 def test_replay_streams(benchmark, figures, tmp_path):
     def peak(events, live=1000):
         path = tmp_path / "trace.csv"
@@ -91,8 +107,7 @@ def test_replay_streams(benchmark, figures, tmp_path):
                 file.write(f"create_qp,q{n}\n")
                 if n >= live:
                     file.write(f"destroy_qp,q{n - live}\n")
-        command = [sys.executable, "-m", "bankalloc", "replay", path, "--format", "csv"]
-        return int(subprocess.check_output([sys.executable, "-c", PEAK_OF, *command]))
+        return peak_kib("replay", path, "--format", "csv")
 
     benchmark.group = "bankalloc replay, 1,000,000 events"
     growth = benchmark.pedantic(peak, [1_000_000]) / peak(100_000)
