@@ -57,10 +57,11 @@ def import_again(folder):
     try:
         with mock.patch.object(sys, "path", [str(folder), *sys.path]):
             import_module("bankalloc.study")
-        return sys.modules["bankalloc"]
     finally:
-        unload()
+        second = unload()
         sys.modules.update(first)
+    second["bankalloc"].own_modules = second
+    return second["bankalloc"]
 
 
 @cache

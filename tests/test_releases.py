@@ -246,7 +246,8 @@ def test_other_objects_from_version_3_load_whole(third):
     assert third["geometry"] == Geometry()
     results = study.compare(["servers"], ["ida", "banked"], weight="time", time_wait=2)
     changed = "affinity", "send_affinity"
-    assert without(third["results"], *changed) == without(
+    assert {each.wait_unit for each in third["results"]} == {"time"}
+    assert without(third["results"], *changed, "wait_unit") == without(
         results, "peak_bank_load", *changed, *LATEST
     )
     assert third["summaries"] == [
@@ -371,7 +372,10 @@ def test_stored_values_keep_every_field(release):
         for values, expected in pairs:
             if key == "explanation":
                 assert values["worst"].pop("seconds") is None
-            later = {name: 0 if name in ("live_at_start", "failures") else None for name in values}
+            zeros = "live_at_start", "failures", "qpn_pinned"
+            later = {name: 0 if name in zeros else None for name in values}
+            if key == "results" and values["time_wait"]:
+                later["wait_unit"] = values["weight"]
             assert values == later | expected
     assert [each.event for each in release["outcomes"]] == release["events"]
     assert (release["tagged"].tag, release["tagged"].time) == ("mine", 1.5)
@@ -426,4 +430,5 @@ def test_a_stored_record_keeps_its_rollback_and_its_end():
     (then,) = stored["results"]
     assert (then.seconds, then.wait_unit, then.reuses) == (7, "time", 1)
     (now,) = study.compare({"w": events}, ["hns-context"], then.geometry, time_wait=5)
-    assert now == replace(then, live_at_start=1)
+    no_reuse = {"reuses": 0, "min_reuse_distance": None, "min_reuse_seconds": None}
+    assert now == replace(then, live_at_start=1, **no_reuse)  # That one was of a rollback.

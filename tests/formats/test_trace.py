@@ -213,7 +213,7 @@ def test_a_stored_trace_opens_and_gains_only_columns(tmp_path):
     assert events[2] == Event("create_qp", "é", 'job, "one"', "UD", "=cq", None, 3, 2)
     write_trace(events, tmp_path / "again.csv")
     header, *rows = stored.read_text("utf-8").splitlines()
-    expected = [f"{header},time,pid,comm,qpn", *(f"{row},,,," for row in rows)]
+    expected = [f"{header},time,pid,comm,qpn,qpn_pinned", *(f"{row},,,,," for row in rows)]
     assert (tmp_path / "again.csv").read_text("utf-8").splitlines() == expected
 
 

@@ -57,9 +57,9 @@ class DeviceRules(DeviceMachine):
         assert device.strategy.qpns.retired == len(device.waiting)
 
     def teardown(self):
-        played = Device()
+        played = Device(self.strategy, self.device.geometry, time_wait=2)
         list(replay(self.device.events, played))
-        assert (len(played.qps), len(played.cqs)) == (len(self.device.qps), len(self.device.cqs))
+        assert (set(played.qps), set(played.cqs)) == (set(self.device.qps), set(self.device.cqs))
         super().teardown()
 
 

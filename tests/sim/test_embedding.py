@@ -68,9 +68,11 @@ def test_the_record_has_what_succeeded_with_the_clock(tmp_path):
     expected = [
         Event("open_ctx", "c0", time=0, pid=7, comm="job"),
         Event("create_cq", "cq0", "c0", time=1.5),
-        Event("create_qp", "qp77", "c0", "UD", "cq0", None, 2, 3, time=1.5, qpn=77),
-        Event("create_qp", "qp8", time=1.5, qpn=8),  # A hook rolled it back.
-        Event("destroy_qp", "qp8", time=1.5),
+        Event(
+            "create_qp", "qp77", "c0", "UD", "cq0", None, 2, 3, time=1.5, qpn=77, qpn_pinned=True
+        ),
+        Event("create_qp", "rolled-back", time=1.5, qpn=8),
+        Event("destroy_qp", "rolled-back", time=1.5),
         Event("destroy_qp", "qp77", time=1.5),
         Event("destroy_cq", "cq0", time=1.5),
         Event("close_ctx", "c0", time=1.5),

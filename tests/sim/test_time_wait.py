@@ -180,11 +180,23 @@ def test_a_replay_calls_a_subclasss_advance(wait):
     assert ticks == [1, 3]
 
 
-def test_a_time_that_the_clock_refuses_is_an_error_only_under_a_wait():
-    trace = [Event("open_ctx", str(time), time=time) for time in (-1, 3)]
-    assert len(list(replay(trace, device := Device()))) + 1 == device.now == 3
-    with pytest.raises(ValueError, match="now must be finite and at least 0, not -1"):
-        list(replay(trace, Device(time_wait=1)))
+@pytest.mark.parametrize("wait", [0, 1])
+@pytest.mark.parametrize("time", [float("nan"), float("inf"), -float("inf")])
+def test_a_replay_refuses_a_time_that_is_not_finite(time, wait):
+    with pytest.raises(ValueError, match="finite"):
+        list(replay([Event("open_ctx", "a", time=time)], Device(time_wait=wait)))
+
+
+def test_a_trace_that_begins_below_zero_replays_with_and_without_a_wait():
+    trace = [Event("create_qp", "a", time=-9), Event("destroy_qp", "a", time=-8)]
+    trace += [
+        Event("create_qp", name, time=time) for name, time in [("b", -7), ("c", -6), ("d", 3)]
+    ]
+    for wait, expected in [(0, [8, 8, 9, 10]), (2, [8, 9, 8, 10])]:
+        outcomes = replay(trace, Device("ida", time_wait=wait))
+        assert [each.number for each in outcomes if each.created] == expected
+        (result,) = compare({"w": trace}, ["ida"], time_wait=wait)
+        assert result.min_reuse_seconds == max(wait, 1)
 
 
 @given(

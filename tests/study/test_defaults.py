@@ -99,7 +99,10 @@ def test_a_record_gives_back_a_run_with_rollbacks():
     for call in (device.open_context, device.create_cq, device.create_qp):
         with pytest.raises(TimeoutError):
             call()
-    assert [(e.name, e.qpn) for e in device.events[-2:]] == [("qp8", 8), ("qp8", None)]
+    assert [(e.name, e.qpn) for e in device.events[-2:]] == [
+        ("rolled-back", 8),
+        ("rolled-back", None),
+    ]
     hooks.fails = False
     run = [device.create_qp().qpn for _ in range(3)]
     outcomes = list(replay(device.events, twin := Device()))

@@ -16,6 +16,7 @@ from bankalloc.cli._pool import pool
 from bankalloc.cli._tables import Format, print_tables
 from bankalloc.cli._terminal import print_csv, progress
 from bankalloc.sim import STRATEGIES, Geometry
+from bankalloc.sim._refusal import refusal_for
 from bankalloc.sim._strategies._factory import FactoryStrategyClass
 from bankalloc.study._compare import DEFAULT_STRATEGIES, execute, plan
 from bankalloc.study._metrics import COLUMNS
@@ -125,7 +126,10 @@ def _strategies(specs: list[str], allocators: list[str] | None) -> list[object]:
     for spec in specs or DEFAULT_STRATEGIES:
         chosen += STRATEGIES if spec == "all" else [spec]
     factories = opt.factories(allocators)
-    return chosen + [FactoryStrategyClass(factory, spec) for spec, factory in factories.items()]
+    refusals = refusal_for("no_space"), refusal_for("in_use")
+    return chosen + [
+        FactoryStrategyClass(each, *refusals, spec) for spec, each in factories.items()
+    ]
 
 
 def _print(

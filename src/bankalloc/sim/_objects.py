@@ -62,6 +62,11 @@ class Qp:
         return self.type in SPECIAL_QPNS
 
 
+def qp_key(qpn: int, qp: Qp | QpRequest) -> int:
+    """Return a QP's key in `Device.qps`. Every port has its own GSI and SMI QP."""
+    return qp.port << 24 | qpn if qp.port > 1 and qp.type in SPECIAL_QPNS else qpn
+
+
 new_cq = quick_constructor(Cq)
 new_qp = quick_constructor(Qp)
 new_request = quick_constructor(QpRequest)

@@ -44,8 +44,7 @@ def differences(
 
 
 def wait_units(results: Iterable[Result]) -> set[Weight]:
-    """A stored result may lack its unit, and then has only its weight to tell."""
-    return {each.wait_unit or each.weight for each in results if each.time_wait}
+    return {each.wait_unit for each in results if each.wait_unit}
 
 
 def axis_settings(unlike: dict[Conditions, dict[str, Any]]) -> list[str]:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from bankalloc._core.arguments import NONE
-from bankalloc._errors import NoSpaceError
+from bankalloc._errors import InUseError, NoSpaceError
 from bankalloc.sim import Geometry, StrategyClass
 from bankalloc.sim._geometry import qp_layout
 from bankalloc.sim._numbers import Numbering
@@ -67,6 +67,7 @@ class Played:
             close_allocators(instance)
         self.failures = player.failures
         self.probes = player.probes
+        self.claims = player.claims  # This many QPs got their pinned number.
         self.qpns = np.asarray(player.qpns)
         self.cq_banks = np.asarray(player.cq_banks)
         self.qp_banks = np.where(self.qpns == NONE, NONE, _banks_of(self.qpns, geometry))
@@ -85,8 +86,10 @@ class _Player:
         self.cq_banks = array("i", [NONE]) * len(timeline.cqs)
         self.failures = 0
         self.probes = 0.0
+        self.claims = 0
         self._timeline = timeline
         self._numbering = numbering
+        self._pins = {} if numbering.is_actual else timeline.pins
         # These two have the live Context or Cq of each row, unless it was refused.
         self._contexts: dict[int, Any] = {NOBODY: None}
         self._cqs: dict[int, Any] = {NOBODY: None}
@@ -149,6 +152,9 @@ class _Player:
         request = self._made[number] or self._make_request(number)
         if request is None:
             return
+        if row in self._pins:
+            self._claim(row, request)
+            return
         try:
             self.qpns[row] = self._numbering.take_qpn(request)
         except NoSpaceError:
@@ -160,6 +166,17 @@ class _Player:
         if type(probes) is not int or probes < 0:
             probes = self._checked(probes)
         self.probes += probes
+
+    def _claim(self, row: int, request: QpRequest) -> None:
+        try:
+            qpn = self._numbering.check_claim(self._pins[row])
+            self.qpns[row] = self._numbering.claim_qpn(qpn, request)
+        except (InUseError, NoSpaceError):
+            self.failures += 1
+            return
+        if row in self._timeline.refused_qps:
+            self._check_grant()
+        self.claims += 1
 
     def _make_request(self, number: int) -> QpRequest | None:
         """Return None if one of the request's CQs was refused."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
+from bankalloc._stored import set_factory_state
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import Context, QpRequest
 from bankalloc.sim._refusal import Refusal, refusal_for
@@ -14,8 +15,6 @@ from bankalloc.sim._strategies import name_of
 from bankalloc.sim._strategies._base import Strategy, StrategyClass
 
 Factory = Callable[[int, int, int], Any]  # From size, num_banks and reserved to an allocator.
-
-_NO_SPACE, _IN_USE = refusal_for("no_space"), refusal_for("in_use")
 
 
 def as_strategy(
@@ -39,7 +38,7 @@ def as_strategy(
     """
     check_factory(factory, name_of(factory))
     refusals = refusal_for("no_space", no_space), refusal_for("in_use", in_use)
-    return FactoryStrategyClass(factory, name_of(factory), *refusals)
+    return FactoryStrategyClass(factory, *refusals, name_of(factory))
 
 
 def check_factory(factory: Any, name: str) -> None:
@@ -116,9 +115,11 @@ class FactoryStrategyClass:
     """Stands in for a class. Unlike a class that is made at run time, it can be pickled."""
 
     factory: Factory
+    no_space: Refusal
+    in_use: Refusal
     __name__: str
-    no_space: Refusal = _NO_SPACE  # A stored pickle may lack these two, here and below.
-    in_use: Refusal = _IN_USE
+
+    __setstate__ = set_factory_state
 
     def __call__(self, geometry: Geometry) -> Strategy:
         g, make = geometry, partial(new_allocator, self.factory, self.__name__)
@@ -135,8 +136,10 @@ class FactoryStrategyClass:
 class FactoryStrategy:
     qpns: Any
     cqns: Any
-    no_space: Refusal = _NO_SPACE
-    in_use: Refusal = _IN_USE
+    no_space: Refusal
+    in_use: Refusal
+
+    __setstate__ = set_factory_state
 
     def alloc_qpn(self, request: QpRequest) -> int:
         return cast(int, self.no_space.call(self.qpns.alloc))  # The numbering engine checks it.
