@@ -1,7 +1,10 @@
 """This commit beside another, with `make bench BASELINE=commit`."""
 
 import copy
+import pickle
+import sys
 from functools import partial
+from unittest import mock
 
 import pytest
 
@@ -78,15 +81,59 @@ def test_a_quick_command(timed, package, version, arguments, target):
     )
 
 
-@pytest.mark.parametrize("with_cqs", [False, True], ids=["no CQs", "CQs"])
-def test_device(timed, package, version, with_cqs):
-    device = package.sim.Device()
-    cq = device.create_cq() if with_cqs else None
+@pytest.mark.parametrize(
+    ("strategy", "case", "speedup"),
+    [
+        ("banked", "a shared CQ", 1.8),
+        ("banked", "no CQ", 1.8),
+        ("hns-context", "a shared CQ", 1.8),
+        ("adaptive", "a shared CQ", 1),
+        ("banked", "a record", 1.5),
+        ("banked", "hooks", 1),
+        ("banked", "a CQ for each QP", 1),
+    ],
+)
+def test_device(timed, package, version, strategy, case, speedup):
+    class Firmware(package.sim.Hooks):
+        def post_create_qp(self, qp):
+            pass
+
+        def pre_destroy_qp(self, qp):
+            pass
+
+    def setup():
+        hooks = Firmware() if case == "hooks" else None
+        device = package.sim.Device(strategy, hooks=hooks, record=case == "a record")
+        ctx = device.open_context()
+        return (device, ctx, None if case == "no CQ" else device.create_cq(ctx)), {}
+
+    def with_one_cq(device, ctx, cq):
+        for qp in [device.create_qp(ctx, send_cq=cq, recv_cq=cq) for _ in range(BATCH)]:
+            device.destroy_qp(qp)
+        return device
+
+    def with_own_cqs(device, ctx, _):
+        cqs = (device.create_cq(ctx) for _ in range(BATCH))
+        for qp in [device.create_qp(ctx, send_cq=cq, recv_cq=cq) for cq in cqs]:
+            device.destroy_qp(qp)
+            device.destroy_cq(qp.send_cq)
+        return device
+
+    run = with_own_cqs if case == "a CQ for each QP" else with_one_cq
+    group = f"baseline: a create and a destroy, {strategy}, {case}"
+    device = timed(group, version, run, BATCH, setup, rounds=10, target=f"<= {1 / speedup:.3}")
+    assert not device.qps
+
+
+def test_a_pickle_of_a_record(timed, package, version):
+    device = package.sim.Device(record=True)
+    for _ in range(10_000):
+        device.destroy_qp(device.create_qp())
+    modules = getattr(package, "own_modules", {})
 
     def run():
-        for qp in [device.create_qp(send_cq=cq, recv_cq=cq) for _ in range(BATCH)]:
-            device.destroy_qp(qp)
+        with mock.patch.dict(sys.modules, modules):  # Pickle finds a class by its module's name.
+            return pickle.loads(pickle.dumps(device))
 
-    group = f"baseline: a Device's create and destroy, {'with' if with_cqs else 'no'} CQs"
-    timed(group, version, run, BATCH, rounds=10, target="<= 1")
-    assert not device.qps
+    group = "baseline: pickle and load a Device, for each recorded event"
+    assert len(timed(group, version, run, 20_000, rounds=1, laps=5, target="<= 1").events) == 20_000
