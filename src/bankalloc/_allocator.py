@@ -137,6 +137,7 @@ class BankAllocator(snapshots.AllocatorBase):
             raise self._no_space(wanted, banks)
         return ids
 
+    @fast_path
     def free_many(self, ids: Iterable[SupportsIndex]) -> None:
         """Give back all of `ids`, or none. `ids` may read this allocator as it goes.
 
@@ -152,10 +153,9 @@ class BankAllocator(snapshots.AllocatorBase):
     def alloc_block(self, count: SupportsIndex, align: SupportsIndex = 1) -> range:
         """Take the lowest `count` consecutive free IDs that start at a multiple of `align`.
 
-        It does not affect the cyclic order. The first call builds an index of the live IDs, which
-        every later call of any kind keeps up to date. The first search with an alignment costs
-        O(log live) for each gap that it passes. Later ones pass those gaps again only near an ID
-        that was freed or taken since.
+        It does not affect the cyclic order. The first search with an alignment costs at most
+        O(banks * log live) for each gap that it passes. Later ones pass those gaps again only near
+        an ID that was freed or taken since.
 
         Examples:
             >>> BankAllocator.for_qpn().alloc_block(4, align=16)

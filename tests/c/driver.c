@@ -39,49 +39,77 @@ static void counted_free(void *pointer)
 
 static bankalloc *a;
 
-/* Assert a tree's invariants, add it to a hash, and return how many numbers it holds. */
-static uint64_t check_tree(const struct node *node, uint64_t *hash)
+/* Assert a tree's invariants, add it to a hash, and return how many members it has. */
+static uint64_t check_tree(struct node *node, const struct node *parent, uint64_t *hash)
 {
 	uint64_t total = 0;
 
 	if (!node)
 		return 0;
-	assert(node->shift == LEAF_SHIFT ? node->used : node->used & (node->used - 1));
-	for (unsigned index = 0; index < CHILDREN; index++) {
-		uint64_t count = 0;
+	assert(node->parent == parent && node->base % bit_for(span_of(node)) == 0);
+	for (unsigned index = 0; index < (is_leaf(node) ? WORDS : CHILDREN); index++) {
+		uint64_t count;
 
-		if (node->shift == LEAF_SHIFT) {
-			count = (uint64_t)__builtin_popcountll(node->child[index].word);
-			*hash = 31 * *hash + node->child[index].word + node->base;
-		} else if (node->child[index].node) {
-			const struct node *child = node->child[index].node;
+		if (is_leaf(node)) {
+			count = (uint64_t)__builtin_popcountll(~as_leaf(node)->words[index]);
+			*hash = 31 * *hash + as_leaf(node)->words[index] + node->base;
+		} else {
+			struct node *child = as_fork(node)->child[index];
+			bool can_fill = child && span_of(child) == node->shift;
 
-			assert(child->shift < node->shift && index_in(node, child->base) == index);
-			count = check_tree(child, hash);
+			assert(!child || index_in(node, child->base) == index);
+			assert(!child || child->place == (can_fill ? bit_for(index) : 0));
+			count = check_tree(child, node, hash);
+			assert((as_fork(node)->used >> index & 1) == (count > 0));
 		}
-		assert(((node->used >> index) & 1) == (count > 0));
-		assert(((node->full >> index) & 1) == (count == UINT64_C(1) << node->shift));
+		assert((node->room >> index & 1) == (count < bit_for(node->shift)));
 		total += count;
 	}
+	if (is_leaf(node))
+		assert(total && total == as_leaf(node)->count);
+	else
+		assert(without_lowest(as_fork(node)->used));
 	return total;
+}
+
+static void check_selector(void)
+{
+	for (uint32_t group = 0; group < a->num_groups; group++) {
+		uint64_t ring[RING] = {0}, key = NOT_FOUND;
+
+		for (uint32_t bank = group * GROUP; bank / GROUP == group && bank < a->num_banks;
+		     bank++) {
+			ring[a->banks[bank].load % RING] |= bit_for(bank);
+			key = lesser(key, key_of(a, bank));
+		}
+		assert(!memcmp(ring, groups_of(a)[group].ring, sizeof(ring)));
+		assert(groups_of(a)[group].least <= key / MAX_BANKS);
+		assert(a->num_groups == 1 || a->keys[a->num_groups + group] == key);
+	}
+	for (uint32_t node = 1; node < a->num_groups; node++)
+		assert(a->keys[node] == lesser(a->keys[2 * node], a->keys[2 * node + 1]));
 }
 
 /* Assert the invariants, and return a hash of all that decides later results. */
 static uint64_t checked_state(void)
 {
-	uint64_t hash = 0, unused = 0, all_taken = 0, all_live = 0;
+	uint64_t hash = 0, all_retired = 0;
 
-	for (uint32_t number = 0; a && number < a->num_banks; number++) {
+	if (!a)
+		return 0;
+	check_selector();
+	for (uint32_t number = 0; number < a->num_banks; number++) {
 		const struct bank *bank = &a->banks[number];
-		uint64_t taken = check_tree(bank->taken.root, &hash);
+		const struct leaf *recent = bank->taken.recent;
+		uint64_t taken = check_tree(bank->taken.root, NULL, &hash);
 
-		assert(bank->room == bank->stop - bank->start - taken);
-		hash = 31 * (hash + bank->load) + (a->cyclic ? bank->cursor : 0);
-		all_taken += taken;
-		all_live += bank->load - bank->start;
+		assert(!recent || recent == find_leaf(&bank->taken, recent->node.base));
+		assert(bank->limit - bank->load == bank->members - taken);
+		hash = 31 * (hash + bank->load) + bank->cursor;
+		all_retired += bank->start + bank->members - bank->limit;
 	}
-	assert(!a || check_tree(a->retired.root, &hash) == all_taken - all_live);
-	assert(!a || !a->blocks || check_tree(a->blocks->ids.root, &unused) == all_taken);
+	assert(check_tree(a->retired.root, NULL, &hash) == all_retired);
+	assert(a->num_retired == all_retired);
 	return hash;
 }
 

@@ -138,11 +138,35 @@ def test_seeded_calls_give_what_the_python_engine_gives(check):
 
 
 def test_whole_subtrees_fill_and_open_again(check):
-    top = 2**14 + 70
+    top = 2**17 + 70  # One fork is full.
     script = [(("create", LIMIT, 1, 0, 0), 0), (("claim", 2**30), 2**30), (("block", top, 1), 0)]
-    for id in (2**14 - 1, 1023, 64, 0):
+    for id in (2**17 - 1, 2047, 64, 0):
         script += [(("free", id), 0), (("alloc",), id), (("alloc",), top), (("free", top), 0)]
-    check(script + [(("free", id), 0) for id in range(top)] + [(("available",), LIMIT - 1)])
+    last_leaves = range(2**17 - 2048, top)
+    script += [(("free", id), 0) for id in last_leaves]
+    check([*script, (("alloc",), last_leaves[0]), (("available",), LIMIT - last_leaves[0] - 2)])
+
+
+def uneven_calls(banks, cyclic):
+    """Calls that leave banks full, retired, or a multiple of the selector's ring ahead."""
+    random = Random(banks)
+    a = python_engine().BankAllocator(70 * banks, banks, reuse=["lowest", "cyclic"][cyclic])
+    yield ("create", a.size, banks, 0, cyclic), 0
+    taken = []
+    for _ in range(60):
+        bank = random.choice([0, 1, 63, 64, -1]) % banks
+        calls = [("among", bank)] * random.choice([31, 32, 33, 64, 70])
+        for call in [*calls, *[("alloc",)] * random.randrange(20)]:
+            yield call, (id := specified(a, *call))
+            taken += [id] if id >= 0 else []
+        for id in random.sample(taken, min(len(taken), random.randrange(60))):
+            call = random.choice(["free", "free", "retire"]), id
+            yield call, specified(a, *call)
+
+
+@pytest.mark.parametrize("banks", [2, 8, 64, 130])
+def test_the_selector_is_right_where_its_ring_is_wrong(check, banks):
+    check([*uneven_calls(banks, 0), *uneven_calls(banks, 1)])
 
 
 def test_the_limits_are_those_of_python(check):

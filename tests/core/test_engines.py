@@ -223,7 +223,7 @@ def scattered(count):
 @pytest.mark.parametrize("count", [100, 3000])
 def test_tracemalloc_sees_a_few_hundred_bytes_for_each_scattered_id(count):
     held, _ = traced(lambda: scattered(count))
-    assert 100 * count < held < 400 * count
+    assert 100 * count < held < 450 * count
 
 
 def test_memory_goes_back_when_ids_are_freed_or_the_allocator_is_dropped():

@@ -83,6 +83,17 @@ def wrap_free(method):
     return free
 
 
+def wrap_free_many(method):
+    def free_many(EngineOwner self not None, ids):
+        cdef Engine engine = self.get_engine()
+        # The engine gets a copy of the list, which no other thread can change.
+        if engine is not None and PyList_CheckExact(ids) and engine.free_many(ids[:]) == NONE:
+            return None
+        return method(self, ids)
+
+    return free_many
+
+
 def wrap_retire(method):
     def retire(EngineOwner self not None, id):
         cdef Engine engine = self.get_engine()
@@ -110,6 +121,7 @@ def wrap_claim(method):
 WRAPPERS = {
     "BankAllocator.alloc": wrap_alloc,
     "BankAllocator.free": wrap_free,
+    "BankAllocator.free_many": wrap_free_many,
     "BankAllocator.retire": wrap_retire,
     "BankAllocator.claim": wrap_claim,
     "Ida.alloc": wrap_ida_alloc,

@@ -63,7 +63,8 @@ void bankalloc_destroy(bankalloc *a);
 
 /*
  * Take an ID from the least-loaded bank that has a free one. Ties go to the lowest bank. Returns
- * the ID, or -ENOSPC. This, claim, retire and free each cost O(log banks + log live).
+ * the ID, or -ENOSPC. This, claim, retire and free each cost O(log banks + log live), and
+ * look at 64 banks at most.
  */
 int bankalloc_alloc(bankalloc *a);
 
@@ -85,9 +86,8 @@ int bankalloc_alloc_range(bankalloc *a, uint32_t min, uint32_t max);
  * one by one. It does not affect the cyclic order. Returns the first ID, -ENOSPC, or -EINVAL if
  * `count` or `align` is 0.
  *
- * The first call builds an index of the taken IDs, which every later call keeps up to date. The
- * first search with an alignment costs O(log live) for each gap that it passes. Later ones pass
- * those gaps again only near an ID that was freed or taken since.
+ * The first search with an alignment costs O(banks * log live) at most for each gap that it passes.
+ * Later ones pass those gaps again only near an ID that was freed or taken since.
  */
 int bankalloc_alloc_block(bankalloc *a, uint32_t count, uint32_t align);
 
