@@ -48,7 +48,7 @@ test-free-threaded: .venv/.dev
 
 # The C library without Python, and the layout of all C and C++. .ci/run lists the tools.
 test-c: .venv/.dev
-	clang-format --dry-run --Werror src/bankalloc/c/* tests/*/*.c benchmarks/*.cpp examples/*/*.[ch]pp
+	clang-format --dry-run --Werror src/bankalloc/c/* tests/*/*.c benchmarks/*.[ch]pp examples/*/*.[ch]pp
 	$(BIN)/python -m pytest -n auto --dist loadfile -m c tests/c examples/cpp_device $(ARGS)
 
 # Needs Icarus Verilog and Verilator.

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -50,19 +51,21 @@ def baseline() -> ModuleType:
 
 
 @cache
-def c_peers() -> ctypes.CDLL:
-    """peers.cpp and the C library, each compiled by itself as a user would."""
-    if bankalloc.ENGINE != "native":
-        pytest.skip("needs a C compiler")
-    folder, library = _scratch().name, bankalloc.get_include()
+def c_benchmarks(compiler: str, library: str) -> ctypes.CDLL:
+    """The benchmarks in C++, and the C library in this folder, compiled apart as a user would."""
+    linker = {"gcc": "g++", "clang": "clang++"}[compiler]
+    if not shutil.which(linker):
+        pytest.skip(f"needs {linker}")
+    folder = tempfile.mkdtemp(dir=_scratch().name)
     flags = ["-O2", "-fPIC", "-fno-semantic-interposition", "-Wall", "-Werror", f"-I{library}"]
-    subprocess.run(["cc", *flags, "-c", f"{library}/bankalloc.c"], cwd=folder, check=True)
-    sources = [Path(__file__).with_name("peers.cpp"), "bankalloc.o"]
-    link = ["-std=c++17", "-shared", "-Wl,-Bsymbolic", "-o", "peers.so"]
-    subprocess.run(["c++", *flags, *sources, *link], cwd=folder, check=True)
-    peers = ctypes.CDLL(f"{folder}/peers.so")
-    peers.churn_new.restype, peers.churn_run.restype = ctypes.c_void_p, ctypes.c_uint64
-    return peers
+    subprocess.run([compiler, *flags, "-c", f"{library}/bankalloc.c"], cwd=folder, check=True)
+    sources = [*Path(__file__).parent.glob("*.cpp"), "bankalloc.o"]
+    link = ["-std=c++17", "-shared", "-Wl,-Bsymbolic", "-o", "benchmarks.so"]
+    subprocess.run([linker, *flags, *sources, *link], cwd=folder, check=True)
+    loaded = ctypes.CDLL(f"{folder}/benchmarks.so")
+    loaded.churn_on_peer.restype = loaded.churn_in_case.restype = ctypes.c_void_p
+    loaded.churn_run.restype = ctypes.c_uint64
+    return loaded
 
 
 def command(package: ModuleType, *arguments: object) -> str:

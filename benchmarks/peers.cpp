@@ -1,18 +1,112 @@
 // What a C or C++ model would write instead of bankalloc, and a timed loop for all of them.
 //
-// Each peer scans for the least-loaded bank, checks for a double free, and gives the same IDs as
-// bankalloc. Its calls are kept out of line, as those of bankalloc.c are. test_c.py loads this.
+// A peer is a selector, which finds the least-loaded of 8 banks, and a set of free slots for each
+// bank. It checks for a double free, and gives the same IDs as bankalloc while no bank is full. Its
+// calls are kept out of line, as those of bankalloc.c are. test_c.py loads this.
 #include "bankalloc.h"
+#include "churn.hpp"
 
-#include <algorithm>
-#include <random>
 #include <set>
-#include <vector>
 
 namespace
 {
 
-constexpr uint32_t BANKS = 8, BATCH = 256, NONE = UINT32_MAX;
+constexpr uint32_t BANKS = 8, NONE = UINT32_MAX;
+
+// Looks at every bank. It has no branch to mispredict, unlike std::min_element.
+class Scan
+{
+	uint32_t loads[BANKS] = {};
+
+public:
+	uint32_t least() const
+	{
+		uint32_t key = NONE;
+
+#pragma GCC unroll 8
+		for (uint32_t bank = 0; bank < BANKS; bank++)
+			key = std::min(key, loads[bank] * BANKS + bank);
+		return key % BANKS;
+	}
+
+	void raise(uint32_t bank)
+	{
+		loads[bank]++;
+	}
+	void lower(uint32_t bank)
+	{
+		loads[bank]--;
+	}
+};
+
+// A key is a load and then a bank. Node n has the lesser key of nodes 2n and 2n + 1.
+class Tournament
+{
+	uint32_t keys[2 * BANKS] = {0, 0, 0, 4, 0, 2, 4, 6, 0, 1, 2, 3, 4, 5, 6, 7};
+
+	void change(uint32_t bank, uint32_t step)
+	{
+		uint32_t node = BANKS + bank, key = keys[node] += step;
+
+#pragma GCC unroll 3
+		for (int level = 0; level < 3; level++) {
+			key = std::min(key, uint32_t{keys[node ^ 1]});
+			keys[node /= 2] = key;
+		}
+	}
+
+public:
+	uint32_t least() const
+	{
+		return keys[1] % BANKS;
+	}
+	void raise(uint32_t bank)
+	{
+		change(bank, BANKS);
+	}
+	void lower(uint32_t bank)
+	{
+		change(bank, -BANKS);
+	}
+};
+
+// bankalloc's selector, for one group: ring[load % RING] has a bit for each bank with that load.
+class Ring
+{
+	static constexpr uint32_t RING = 32;
+	uint32_t ring[RING] = {(1 << BANKS) - 1}, loads[BANKS] = {}, lowest = 0;
+
+public:
+	// The ring's answer is wrong only if that bank is a multiple of RING ahead.
+	uint32_t least()
+	{
+		uint32_t bank = __builtin_ctz(ring[lowest % RING]);
+
+		if (__builtin_expect(loads[bank] != lowest, 0)) {
+			bank = std::min_element(loads, loads + BANKS) - loads;
+			lowest = loads[bank];
+		}
+		return bank;
+	}
+
+	void raise(uint32_t bank)
+	{
+		uint32_t load = lowest, rest = ring[load % RING] ^= 1 << bank;
+
+		ring[(load + 1) % RING] ^= 1 << bank;
+		loads[bank] = load + 1;
+		lowest = load + !rest;
+	}
+
+	void lower(uint32_t bank)
+	{
+		uint32_t load = --loads[bank];
+
+		ring[(load + 1) % RING] ^= 1 << bank;
+		ring[load % RING] ^= 1 << bank;
+		lowest = load < lowest ? load : lowest;
+	}
+};
 
 // A bank's free slots, as a bitmap with 1 for free. Each further level has a bit for each word of
 // the one below that is not 0. The top level is searched word by word.
@@ -82,10 +176,62 @@ public:
 	}
 };
 
-template <class Slots> class Peer
+// A three-level bitmap for at most 2^18 slots, with no branch that depends on the slot. It finds
+// the lowest free slot from the top, and so needs no cursor for that.
+class BranchFreeBitmap
 {
-	uint32_t size, loads[BANKS] = {}, cursors[BANKS] = {};
+	uint64_t top = 0, middle[64] = {}, words[64 * 64] = {};
+
+public:
+	explicit BranchFreeBitmap(uint32_t) {}
+
+	bool put(uint32_t slot)
+	{
+		uint64_t bit = uint64_t{1} << (slot % 64);
+
+		if (words[slot / 64] & bit)
+			return false;
+		words[slot / 64] |= bit;
+		middle[slot / 4096] |= uint64_t{1} << (slot / 64 % 64);
+		top |= uint64_t{1} << (slot / 4096);
+		return true;
+	}
+
+	void take(uint32_t slot)
+	{
+		uint64_t word = words[slot / 64] ^= uint64_t{1} << (slot % 64);
+
+		word = middle[slot / 4096] ^= uint64_t{!word} << (slot / 64 % 64);
+		top ^= uint64_t{!word} << (slot / 4096);
+	}
+
+	uint32_t next(uint32_t slot) const
+	{
+		uint32_t index = 0;
+
+		if (slot) {
+			if (uint64_t bits = words[slot / 64] >> (slot % 64))
+				return slot + __builtin_ctzll(bits);
+			if (uint64_t bits = middle[slot / 4096] >> (slot / 64 % 64) >> 1) {
+				index = slot / 64 + 1 + __builtin_ctzll(bits);
+				return 64 * index + __builtin_ctzll(words[index]);
+			}
+			index = slot / 4096 + 1;
+		}
+		if (!(top >> index))
+			return NONE;
+		index += __builtin_ctzll(top >> index);
+		index = 64 * index + __builtin_ctzll(middle[index]);
+		return 64 * index + __builtin_ctzll(words[index]);
+	}
+};
+
+template <class Slots, class Selector> class Peer
+{
+	static constexpr bool LOWEST_NEEDS_CURSOR = !std::is_same_v<Slots, BranchFreeBitmap>;
+	uint32_t size, cursors[BANKS] = {};
 	bool cyclic;
+	Selector selector;
 	std::vector<Slots> banks;
 
 public:
@@ -98,19 +244,14 @@ public:
 
 	[[gnu::noinline]] int alloc()
 	{
-		uint32_t least = NONE;
-
-		// This has no branch to mispredict, unlike std::min_element.
-#pragma GCC unroll 8
-		for (uint32_t bank = 0; bank < BANKS; bank++)
-			least = std::min(least, loads[bank] * BANKS + bank);
-		uint32_t bank = least % BANKS, slot = banks[bank].next(cursors[bank]);
+		uint32_t bank = selector.least(), slot = banks[bank].next(cursors[bank]);
 
 		if (slot == NONE && (slot = banks[bank].next(0)) == NONE)
 			return -ENOSPC;
 		banks[bank].take(slot);
-		cursors[bank] = slot + 1;
-		loads[bank]++;
+		if (cyclic || LOWEST_NEEDS_CURSOR)
+			cursors[bank] = slot + 1;
+		selector.raise(bank);
 		return slot * BANKS + bank;
 	}
 
@@ -120,9 +261,9 @@ public:
 
 		if (id >= size || !banks[bank].put(slot))
 			return -ENOENT;
-		if (!cyclic)
+		if (!cyclic && LOWEST_NEEDS_CURSOR)
 			cursors[bank] = std::min(cursors[bank], slot);
-		loads[bank]--;
+		selector.lower(bank);
 		return 0;
 	}
 };
@@ -138,75 +279,33 @@ public:
 	int free(uint32_t id) { return bankalloc_free(a, id); }
 };
 
-struct Churn {
-	virtual ~Churn() = default;
-	virtual void choose(uint32_t batches) = 0;
-	virtual uint64_t run() = 0;
-};
-
-// The workload of churn.py: free a batch of random live IDs, then allocate as many.
-template <class Allocator> class ChurnOn : public Churn
-{
-	Allocator allocator;
-	std::mt19937 random{1};
-	std::vector<uint32_t> live, chosen;
-
-public:
-	ChurnOn(uint32_t size, bool cyclic, uint32_t count, uint32_t filled)
-	    : allocator(size, cyclic)
-	{
-		while (live.size() < std::max(count, filled))
-			live.push_back(allocator.alloc());
-		std::shuffle(live.begin(), live.end(), random);
-		for (; live.size() > count; live.pop_back())
-			allocator.free(live.back());
-	}
-
-	// Not timed: put back the IDs of the last run, and take random ones off the list.
-	void choose(uint32_t batches) override
-	{
-		live.insert(live.end(), chosen.begin(), chosen.end());
-		for (chosen.clear(); chosen.size() < batches * BATCH; live.pop_back()) {
-			std::swap(live[random() % live.size()], live.back());
-			chosen.push_back(live.back());
-		}
-	}
-
-	// Returns a hash of the IDs, in their order.
-	uint64_t run() override
-	{
-		uint64_t hash = 0;
-
-		for (auto batch = chosen.begin(); batch < chosen.end(); batch += BATCH) {
-			for (auto id = batch; id < batch + BATCH; id++)
-				hash += allocator.free(*id);
-			for (auto id = batch; id < batch + BATCH; id++)
-				hash = 3 * hash + (*id = allocator.alloc());
-		}
-		return hash;
-	}
-};
-
 } // namespace
 
 // `which` is the place of a name in test_c.py's CONTESTANTS.
-extern "C" Churn *churn_new(int which, uint32_t size, int cyclic, uint32_t live, uint32_t filled)
+extern "C" Churn *churn_on_peer(int which, uint32_t size, int cyclic, uint32_t live,
+                                uint32_t filled)
 {
 	switch (which) {
 	case 0:
-		return new ChurnOn<Peer<Bitmap<3>>>(size, cyclic, live, filled);
+		return new ChurnOn<Peer<Bitmap<3>, Scan>>(live, filled, size, cyclic);
 	case 1:
-		return new ChurnOn<Ours>(size, cyclic, live, filled);
+		return new ChurnOn<Ours>(live, filled, size, cyclic);
 	case 2:
-		return new ChurnOn<Peer<Bitmap<1>>>(size, cyclic, live, filled);
+		return new ChurnOn<Peer<Bitmap<3>, Tournament>>(live, filled, size, cyclic);
+	case 3:
+		return new ChurnOn<Peer<Bitmap<3>, Ring>>(live, filled, size, cyclic);
+	case 4:
+		return new ChurnOn<Peer<BranchFreeBitmap, Ring>>(live, filled, size, cyclic);
+	case 5:
+		return new ChurnOn<Peer<Bitmap<1>, Scan>>(live, filled, size, cyclic);
 	default:
-		return new ChurnOn<Peer<Tree>>(size, cyclic, live, filled);
+		return new ChurnOn<Peer<Tree, Scan>>(live, filled, size, cyclic);
 	}
 }
 
-extern "C" void churn_choose(Churn *churn, uint32_t batches)
+extern "C" void churn_choose(Churn *churn, uint32_t pairs)
 {
-	churn->choose(batches);
+	churn->choose(pairs);
 }
 
 extern "C" uint64_t churn_run(Churn *churn)

@@ -74,20 +74,30 @@ def _verdict(value: float, target: str | None) -> str:
 
 
 def _against_peers(figures: Figures) -> Iterator[str]:
-    ours, three = ["bankalloc.c"], "three-level bitmap"
     lines = [
         ("the fastest peer's time over the native engine's", PEERS, "native engine", ">= 6"),
         ("the native engine's over two empty native calls", ["native engine"], "empty calls", None),
         ("SortedList's over the Python engine's", ["SortedList"], "Python engine", ">= 1"),
         ("the fastest peer's over the Python engine's", PEERS, "Python engine", None),
         ("the Python engine's over the native engine's", ["Python engine"], "native engine", None),
-        ("from C, bankalloc.c's over the three-level bitmap's", ours, three, "<= 2"),
-        ("from C, bankalloc.c's over the flat bitmap's", ours, "flat bitmap", None),
-        ("from C, std::set's over bankalloc.c's", ["std::set"], "bankalloc.c", None),
     ]
     yield from ["", "Against peers: the ratio in each case, and the geometric mean"]
-    for label, names, base, target in lines:
-        if cases := [case for case in figures.groups.values() if {*names, base} <= set(case)]:
-            ratios = [min(case[name].over(case[base]) for name in names) for case in cases]
-            each = " ".join(f"{ratio:5.2f}" for ratio in ratios)
-            yield f"  {label:<51}{each:>23}{_verdict(geometric_mean(ratios), target)}"
+    for line in lines:
+        yield from _mean_ratio(figures.groups.values(), *line)
+
+    targets = {"three-level bitmap": "<= 0.65", "baseline": "<= 0.6"}
+    for compiler in ("gcc", "clang"):
+        titles = [title for title in figures.groups if title.startswith(f"peers in C, {compiler}")]
+        cases = [figures.groups[title] for title in titles]
+        for peer in cases[0] if cases else ():
+            if peer != "bankalloc.c":
+                label = f"{compiler}: ours over {peer}"
+                yield from _mean_ratio(cases, label, ["bankalloc.c"], peer, targets.get(peer))
+
+
+def _mean_ratio(groups, label, names, base, target) -> Iterator[str]:
+    """Yield a line with the time of the fastest of `names` over that of `base`, if those ran."""
+    if cases := [case for case in groups if {*names, base} <= set(case)]:
+        ratios = [min(case[name].over(case[base]) for name in names) for case in cases]
+        each = " ".join(f"{ratio:5.2f}" for ratio in ratios)
+        yield f"  {label:<51}{each:>23}{_verdict(geometric_mean(ratios), target)}"

@@ -4,6 +4,7 @@ import copy
 import pickle
 import sys
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -11,7 +12,7 @@ import pytest
 import bankalloc.study
 from benchmarks.builds import baseline, command
 from benchmarks.churn import BATCH, Churn
-from tests.support import DATA
+from tests.support import DATA, python_engine
 
 LISTING = DATA / "listings" / "two-devices-qp.txt"
 
@@ -27,15 +28,45 @@ def package(version):
 @pytest.mark.parametrize("percent", [1, 95])
 @pytest.mark.parametrize(
     "options",
-    [{"reuse": "cyclic"}, {"reuse": "lowest"}, {"bank_masks": (9, 18, 36)}],
-    ids=["cyclic", "lowest", "masks"],
+    [{"reuse": "cyclic"}, {"reuse": "lowest"}, {"bank_masks": (9, 18, 36)}, {"num_banks": 1024}],
+    ids=["cyclic", "lowest", "masks", "1,024 banks"],
 )
-def test_free_and_alloc(timed, package, version, options, percent):
+@pytest.mark.parametrize("engine", ["native", "Python"])
+def test_free_and_alloc(timed, package, version, engine, options, percent):
+    if engine == "Python":
+        package = python_engine(Path(package.__file__).parents[1])
     live = 2**20 * percent // 100
     churn = Churn(package.BankAllocator(2**20, **options), live)
-    group = f"baseline: {options}, {percent}% full"
-    timed(group, version, churn.in_batches, BATCH, churn.choose, target="<= 1")
+    group = f"baseline: {engine}, {options}, {percent}% full"
+    target = "<= 0.9" if "reuse" in options else "<= 1"
+    timed(group, version, churn.in_batches, BATCH, churn.choose, rounds=10, target=target)
     assert len(churn.allocator) == live
+
+
+CALLS = {
+    "alloc among two": lambda a, _: a.free(a.alloc((2, 3))),
+    "retire": lambda a, _: (a.retire(id := a.alloc()), a.free(id)),
+    "claim": lambda a, _: a.free(a.claim(77_777)),
+    "alloc_block": lambda a, _: a.free_many(a.alloc_block(4, 8)),
+    "an Ida's alloc": lambda _, ida: ida.free(ida.alloc()),
+    "an Ida's alloc_range": lambda _, ida: ida.free(ida.alloc_range(5000, 99_999)),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_other_calls(timed, package, version, call):
+    allocator = package.BankAllocator.for_qpn()
+    allocator.alloc_many(10_000)
+    ida = package.Ida()
+    for _ in range(10_000):
+        ida.alloc()
+
+    def run(call=CALLS[call]):
+        for _ in range(BATCH):
+            call(allocator, ida)
+
+    timed(f"baseline: {call}, and a free", version, run, BATCH, target="<= 1")
+    assert len(allocator) == len(ida) == 10_000
 
 
 @pytest.mark.parametrize("call", ["alloc_many", "free_many", "deepcopy of 10", "deepcopy of 5000"])

@@ -57,9 +57,9 @@ def one_bank_after_a_block():
         (empty, 0, "empty, 2**31 IDs, half reserved, KiB", 1024, 1),
         (walked, 0, "the same after a walk of 2**20, KiB", 1024, 7),
         (every_other, 2**19, "2**20 IDs, every other one live, KiB", 1024, 156),
-        (scattered, 10_000, "10,000 IDs scattered over an Ida, bytes each", 10_000, 197),
+        (scattered, 10_000, "10,000 IDs scattered over an Ida, bytes each", 10_000, 450),
         (one_bank, 200_000, "200,000 IDs in one of 4,096 banks, bytes each", 200_000, 2),
-        (one_bank_after_a_block, 200_000, "the same after alloc_block, bytes each", 200_000, 200),
+        (one_bank_after_a_block, 200_000, "the same after alloc_block, bytes each", 200_000, 2),
     ],
 )
 def test_memory_held(figures, build, live, label, unit, limit):

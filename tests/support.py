@@ -24,7 +24,8 @@ python_only = pytest.mark.skipif(bankalloc.ENGINE != "python", reason="needs the
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
-BUNDLED = Path(str(files("bankalloc"))) / "study" / "recordings"
+PACKAGE = Path(str(files("bankalloc")))
+BUNDLED = PACKAGE / "study" / "recordings"
 
 RECORDINGS = sorted([*BUNDLED.glob("*.csv"), *(DATA / "recordings").glob("*.csv")])
 GEOMETRIES = json.loads((DATA / "vectors" / "devices.json").read_text())
@@ -65,10 +66,10 @@ def import_again(folder):
 
 
 @cache
-def python_engine():
+def python_engine(folder=PACKAGE.parent):
     """The package on the Python engine, whichever engine the tests run on."""
     with mock.patch.dict(os.environ, BANKALLOC_PURE="1"):
-        return import_again(Path(bankalloc.__file__).parents[1])
+        return import_again(folder)
 
 
 def repaired(read, source, cause, also=None):
