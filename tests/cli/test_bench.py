@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import sys
 from pathlib import Path
 from unittest.mock import Mock
@@ -30,8 +31,34 @@ def test_the_table_names_the_engine_and_fits_80_columns(run):
 def test_a_run_that_reuses_nothing_says_how_long_it_was(run, monkeypatch):
     monkeypatch.setattr("bankalloc.study._bench.MAX_PAIRS", 3000)
     lines = run("bench", "--live", 8, "--time-wait", 0, "--format", "markdown").out.splitlines()
-    assert lines[2].startswith("| allocator ")
-    assert "none in 3000" in lines[5]
+    header, _, _, cyclic, *_ = (line for line in lines if line.startswith("|"))
+    assert header.startswith("| allocator ")
+    assert "none in 3000" in cyclic
+
+
+def test_the_last_lines_answer_from_the_rows_above(run):
+    out = run("bench", "--size", 512, "--live", "8,64", "--time-wait", "0,50").out
+    opening, *groups, _, answer = out.split("\n\n")
+    names = ["ida", "cyclic", "banked-lowest", "banked"]
+    assert [line.partition(":")[0] for line in opening.splitlines()[1:]] == names
+    rows = {}
+    for group in groups:
+        setting, _, *lines = group.splitlines()
+        rows[setting[:-1]] = {name: cells for name, *cells in map(str.split, lines)}
+    assert list(rows) == [f"{live} live, wait {wait}" for live in (8, 64) for wait in (0, 50)]
+    for cost, column in ("Time", 0), ("Memory", 1):
+        ratios = [float(r["banked"][column]) / float(r["ida"][column]) for r in rows.values()]
+        ends = re.findall(r"[0-9.]{4,}", re.search(f"{cost}: .*", answer)[0])
+        expected = pytest.approx([min(ratios), max(ratios)], rel=0.03)
+        assert [float(ends[0]), float(ends[-1])] == expected
+    worst = max(rows, key=lambda setting: float(rows[setting]["ida"][2]))
+    assert f"Worst imbalance of ida: {rows[worst]['ida'][2]}, at {worst}." in answer
+    assert "Worst imbalance of banked: 1.00, at " in answer
+
+
+def test_the_figure_names_the_banks(run):
+    run(*SMALL, "--banks", 4, "--plot", "a.svg")
+    assert "512 IDs in 4 banks" in Path("a.svg").read_text()
 
 
 def test_json_and_csv_agree_and_a_plot_is_written(run):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from math import ceil, log10
 from typing import NamedTuple
 
-from bankalloc.cli._tables import Row, Table, row_names
+from bankalloc.cli._tables import Row, Table, paragraph, row_names
 from bankalloc.study import Result, Summary, summarize
 from bankalloc.study._captions import (
     caveats,
@@ -72,7 +72,7 @@ def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iter
         return
     for metric in metrics:
         if metric == "failures" and not any(result.failures for result in results):
-            yield Table("No strategy refused a create.", [], [], [], [])
+            yield paragraph("No strategy refused a create.", [])
             continue
         table = _table_of(results, metric, baseline)
         if metric == "imbalance":

@@ -34,9 +34,14 @@ class Table(NamedTuple):
     label_headings: list[str]  # A terminal shows only those of the settings.
 
 
+def paragraph(heading: str, notes: list[str]) -> Table:
+    """Return a table that has only text."""
+    return Table(heading, [], [], notes, [])
+
+
 def print_tables(tables: Iterable[Table], format: Format) -> None:
     lines = _markdown_lines if format == "markdown" else _text_lines
-    texts = ("\n".join(lines(table)) if table.rows else table.heading for table in tables)
+    texts = ("\n".join(lines(table)) for table in tables)
     print(*texts, sep="\n\n", flush=True)
 
 
@@ -46,10 +51,21 @@ def row_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def _text_lines(table: Table) -> Iterator[str]:
-    yield from [*wrapped([table.heading]), *_text_table(table), *wrapped(table.notes)]
+    yield from wrapped([table.heading])
+    if table.rows:
+        yield from _text_table(table)
+    yield from wrapped(table.notes)
 
 
 def _markdown_lines(table: Table) -> Iterator[str]:
+    yield _escaped(table.heading)
+    if table.rows:
+        yield from ["", *_markdown_table(table)]
+    if table.notes:
+        yield from ["", *(f"- {_escaped(note)}" for note in table.notes)]
+
+
+def _markdown_table(table: Table) -> Iterator[str]:
     """The cells are padded, so that the source reads as a table in a plain mail too."""
     left = min(len(table.label_headings), 2)  # How many columns are aligned to the left.
     rows = [[*table.label_headings, *table.columns]]
@@ -57,12 +73,9 @@ def _markdown_lines(table: Table) -> Iterator[str]:
     rows = [[_escaped(cell).replace("|", "\\|") for cell in row] for row in rows]
     widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, [("-" if n < left else ":").rjust(w, "-") for n, w in enumerate(widths)])
-    yield from [_escaped(table.heading), ""]
     for row in rows:
         cells = (pad(cell, widths[n], right=n >= left) for n, cell in enumerate(row))
         yield f"| {' | '.join(cells)} |"
-    if table.notes:
-        yield from ["", *(f"- {_escaped(note)}" for note in table.notes)]
 
 
 def _text_table(table: Table) -> Iterator[str]:

@@ -221,7 +221,8 @@ def draw_bench(results: list[BenchResult]) -> Figure:
         panel.set_yticks([row + 0.4 for row in range(len(settings))], labels)
     patches = [Patch(color=colour) for _, colour in zip(names, cycle(_COLOURS))]
     figure.legend(patches, list(names.values()), loc="outside lower center", ncols=6, frameon=False)
-    figure.suptitle(f"What banking buys (above) and costs (below), on the {ENGINE} engine")
+    where = f"{results[0]._table}on the {ENGINE} engine"
+    figure.suptitle(f"What banking buys (above) and costs (below): {where}")
     return figure
 
 
