@@ -16,6 +16,7 @@ from unittest import mock
 import pytest
 
 import bankalloc
+from bankalloc.sim import Device, replay
 
 MUTATING = os.environ.get("HYPOTHESIS_PROFILE") == "mutate"  # The tests then run once a mutant.
 
@@ -90,3 +91,12 @@ def check_small(factory, **options):
 
     is_sized = options.keys() & {"size", "geometries"}
     check_allocator(factory, **{"calls": []} | ({} if is_sized else {"max_size": 131}) | options)
+
+
+def live_at_the_end(events):
+    """Each QP's number, type and owner."""
+    device = Device("ida")
+    live = {outcome.created: outcome.event.qpn for outcome in replay(events, device)}
+    return sorted(
+        (live[qp], qp.type, qp.ctx and (qp.ctx.pid, qp.ctx.comm)) for qp in device.qps.values()
+    )

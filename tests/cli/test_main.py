@@ -58,7 +58,7 @@ def test_bad_input_exits_2_with_the_cause(run, arguments, cause):
 
 def test_recorder_prints_the_script(run):
     script = run("recorder").out
-    assert "sudo bpftrace --unsafe record.bt 300" in script.partition("\nBEGIN")[0]
+    assert "sudo chrt -f 10 bpftrace --unsafe record.bt 300" in script.partition("\nBEGIN")[0]
     assert (script.count("system("), script.count("# rdma-events v2")) == (1, 1)
     assert "rdma_restrack_commit_del" in script
 

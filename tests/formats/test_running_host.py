@@ -4,15 +4,16 @@ import gzip
 import io
 import tracemalloc
 from collections import deque
+from functools import partial
 
 import pytest
 
 from bankalloc import FormatError
-from bankalloc.formats import read_trace
+from bankalloc.formats import read_listing, read_trace
 from bankalloc.sim import Device, replay
 from bankalloc.study import compare, explain
 from tests.formats.test_recording import read
-from tests.support import DATA, repaired
+from tests.support import DATA, live_at_the_end, repaired
 
 RUNNING = DATA / "running"
 
@@ -110,11 +111,65 @@ def test_a_create_that_is_printed_after_its_count_is_one_qp():
 
 
 @pytest.mark.parametrize("is_before", [True, False])
-def test_only_the_events_near_a_count_excuse_a_missing_qp(is_before):
-    near = [COUNT(3), created(21)] if not is_before else [created(21), COUNT(3 + 1)]
+def test_a_count_is_met_by_what_is_known_at_some_moment_near_it(is_before):
+    near = (
+        [created(21), "destroy_qp dev=a qpn=21", COUNT(3)] if is_before else [COUNT(3), created(21)]
+    )
     lines = *OWNERS, qp(20), qp(22), *near, "tick"
-    assert len(read(recording(*lines, step=0.09))) == 6
-    assert len(repaired(read, recording(*lines, step=0.11), "counted . QPs, but had listed")) == 6
+    assert {20, 22} <= set(brief(whole := read(recording(*lines, step=0.09))))
+    cause = "counted 3 QPs, but had listed only 2"
+    assert repaired(read, recording(*lines, step=0.11), cause) == whole
+
+
+def test_neither_churn_nor_a_later_list_excuses_missing_qps():
+    with pytest.raises(FormatError, match="counted 300 QPs, but had listed only 100"):
+        list(read_trace(DATA / "faults" / "count-300-listed-100.events"))
+    assert repaired(read, recording(*OWNERS, COUNT(1), qp(20), "tick", step=0.01), "counted 1")
+
+
+def test_another_programs_earlier_list_does_not_hide_the_processes():
+    assert explain(DATA / "faults" / "monitor-first.events", "actual").contexts[0].comm == "db"
+
+
+def test_a_device_in_another_network_namespace_is_not_taken_for_a_new_one():
+    with pytest.raises(FormatError, match="network namespace"):
+        list(read_trace(DATA / "faults" / "other-namespace.events", "rxe1"))
+
+
+@pytest.mark.parametrize(
+    ("lines", "evidence"),
+    [
+        (
+            [
+                "create_cq dev=b cqn=0 ctxn=-1",
+                "open_ctx dev=b ctxn=0",
+                created(9, send=0, ctxn=-1, dev="b"),
+            ],
+            None,
+        ),
+        (["open_ctx dev=b ctxn=1"], "first context is numbered 1"),
+        (["open_ctx dev=b ctxn=0", "create_cq dev=b cqn=3 ctxn=0"], "first CQ is numbered 3"),
+        (["open_ctx dev=b ctxn=0", created(9, send=4, dev="b")], "CQ 4 was never created"),
+        (["create_cq dev=b cqn=0 ctxn=0"], "context 0 was never created"),
+        (["destroy_qp dev=b qpn=9"], "QP 9 was never created"),
+        ([qp(9, dev="b")], "listed before its first event"),
+    ],
+)
+def test_a_device_with_no_count_must_show_that_it_is_new(lines, evidence):
+    text = recording(*OWNERS, qp(20), COUNT(1), "tick", *lines, "tick")
+    if evidence:
+        assert repaired(partial(read, device="b"), text, f"{evidence}.*network namespace")
+    else:
+        assert brief(read(text, "b")) == ["create_cq", "open_ctx", 9, "tick"]
+
+
+@pytest.mark.parametrize("version", ["0.20", "0.27"])
+def test_other_versions_of_bpftrace_end_with_the_qps_that_the_kernel_listed(version):
+    devices = read_listing(RUNNING / f"bpftrace-{version}.listing.gz")
+    assert len(devices["rxe0"]) > 20
+    for device, qps in devices.items():
+        events = read_trace(RUNNING / f"bpftrace-{version}.events.gz", device)
+        assert live_at_the_end(events) == [(q.qpn, q.type, q.pid and (q.pid, q.comm)) for q in qps]
 
 
 def test_a_count_that_is_not_met_is_passed_over_for_one_that_is():
@@ -133,7 +188,7 @@ def test_a_device_with_no_count_was_added_later():
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
-        ([*OWNERS, COUNT(0), "tick lines=4"], "4 lines came before it, but only 3.*record again"),
+        ([*OWNERS, COUNT(0), "tick lines=4"], "4 lines came before it, but only 3.*chrt -f 10"),
         (["tick", created(20), "tick"], "no count.*install.*rdma, or record for longer"),
         (["tick", *OWNERS, qp(20), COUNT(1)], "before the first tick.*record for longer"),
         ([COUNT(0), "destroy_qp dev=a qpn=9", "tick"], "QP 9 is destroyed, but.*record again"),

@@ -42,7 +42,7 @@ start_job churn rxe0 2 30 churn
 churn=$!
 
 # Under churn, while an old job exits and a new one starts. Ctrl-C ends it.
-bpftrace --unsafe /mnt/record.bt >churn.events 2>&1 &
+chrt -f 10 bpftrace --unsafe /mnt/record.bt >churn.events 2>&1 &
 recorder=$!
 wait_for has_over 0 count_qp churn.events
 kill $old
@@ -58,15 +58,28 @@ wait_for_more 1 tick churn.events
 kill -INT $recorder
 wait $recorder
 
+# In a PID namespace, as in a container, with the jobs outside it.
+kill -CONT $churn
+unshare --pid --fork --mount-proc chrt -f 10 bpftrace --unsafe /mnt/record.bt >namespace.events 2>&1 &
+outside=$!
+wait_for has_over 0 count_qp namespace.events
+wait_for_more 300 destroy_qp namespace.events
+kill -STOP $churn
+wait_for is_stopped $churn
+rdma -dd resource show qp >namespace.txt
+wait_for_more 1 tick namespace.events
+kill -INT $(cat "/proc/$outside/task/$outside/children")
+wait $outside
+
 # Two idle devices, for a duration.
 add_device rxe1
 start_job cache rxe1 2 9
-bpftrace --unsafe /mnt/record.bt 2 >idle.events 2>&1
+chrt -f 10 bpftrace --unsafe /mnt/record.bt 2 >idle.events 2>&1
 rdma -dd resource show qp >idle.txt
 
 # Without rdma.
 mkdir bin
 ln -s /usr/bin/{bpftrace,chrt,sh} bin
-PATH=$PWD/bin bpftrace --unsafe /mnt/record.bt 1 >no-rdma.events 2>&1
+PATH=$PWD/bin chrt -f 10 bpftrace --unsafe /mnt/record.bt 1 >no-rdma.events 2>&1
 
 cp ./*.events ./*.txt /mnt

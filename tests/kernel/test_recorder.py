@@ -15,9 +15,8 @@ import pytest
 
 from bankalloc import FormatError
 from bankalloc.formats import read_listing, read_trace
-from bankalloc.sim import Device, replay
 from bankalloc.study import compare, explain
-from tests.support import ROOT
+from tests.support import ROOT, live_at_the_end
 
 pytestmark = pytest.mark.kernel
 
@@ -46,18 +45,14 @@ def share(tmp_path_factory):
     return folder
 
 
-def live_at_the_end(events):
-    """Each QP's number, type and owner."""
-    device = Device("ida")
-    live = {outcome.created: outcome.event.qpn for outcome in replay(events, device)}
-    return sorted(
-        (live[qp], qp.type, qp.ctx and (qp.ctx.pid, qp.ctx.comm)) for qp in device.qps.values()
-    )
-
-
 @pytest.mark.parametrize(
     ("name", "device", "at_least"),
-    [("churn", "rxe0", 227), ("idle", "rxe0", 227), ("idle", "rxe1", 19)],
+    [
+        ("churn", "rxe0", 227),
+        ("namespace", "rxe0", 227),
+        ("idle", "rxe0", 227),
+        ("idle", "rxe1", 19),
+    ],
 )
 def test_a_recording_ends_with_the_qps_that_the_kernel_lists(share, name, device, at_least):
     listed = read_listing(share / f"{name}.txt")[device]

@@ -34,10 +34,10 @@ def recorder() -> None:
 
     \b
     bankalloc recorder > record.bt
-    sudo bpftrace --unsafe record.bt 300 > host.events 2>&1
+    sudo chrt -f 10 bpftrace --unsafe record.bt 300 > host.events 2>&1
     bankalloc explain host.events --strategy actual
 
-    That records for 300 seconds, or with no number until Ctrl-C. It needs bpftrace 0.22. With
+    That records for 300 seconds, or with no number until Ctrl-C. It needs bpftrace 0.20. With
     --unsafe, the script can run `rdma resource show`, so that it also sees the older QPs.
     """
     print((files("bankalloc.formats") / "record.bt").read_text("utf-8"), end="")
