@@ -5,8 +5,10 @@ import textwrap
 import warnings
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from bankalloc import BankAllocator, FormatError
+from bankalloc import BankAllocator, BankAllocWarning, FormatError
 from bankalloc.formats import ListedQp, _listing, read_listing
 from tests.formats.test_trace import Endless
 from tests.support import DATA, repaired
@@ -198,3 +200,29 @@ def test_endless_input_is_refused(monkeypatch, unit):
     monkeypatch.setattr(_listing, "MAX_LISTING_SIZE", 10**7)
     with pytest.raises(FormatError, match="limit of 512 MiB"):
         read_listing(Endless(unit))
+
+
+FIELDS = ["rqpn 0", "type RC", "state INIT", "rq-psn 0", "sq-psn 5", "path-mig-state MIGRATED"]
+
+
+@given(
+    st.sampled_from([(77, "job"), (77, "my app 2"), (None, "ib_core")]),
+    st.permutations([*FIELDS, "pdn 4", "drv_state RTS", "pid", "comm"]),
+)
+def test_a_row_is_read_whatever_the_order_of_its_fields(owner, fields):
+    pid, comm = owner
+    texts = {"pid": f"pid {pid}" if pid else "", "comm": f"comm {comm if pid else [comm]}"}
+    row = " ".join(filter(None, (texts.get(each, each) for each in fields))).replace("'", "")
+    text = "".join(f"link hns_0/1 lqpn {qpn} {row} \n" for qpn in (19, 20))
+    expected = [(qpn, "RC", 1, pid, comm) for qpn in (19, 20)]
+    assert read_listing(io.StringIO(text)) == {"hns_0": expected}
+
+
+def test_a_real_listing_may_have_pdn_before_type():
+    (qps,) = read_listing(DATA / "faults" / "pdn-before-type.txt").values()
+    assert [(qp.qpn, qp.type) for qp in qps] == [(1, "GSI"), (19, "RC")]
+
+
+def test_a_warning_counts_the_repeated_qps_and_not_their_rows():
+    with pytest.warns(BankAllocWarning, match=r" 2 QP\(s\) are listed more than once"):
+        read_listing(DATA / "faults" / "listed-three-times.txt")

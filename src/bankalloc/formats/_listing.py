@@ -137,7 +137,11 @@ class _Listing:
         self._first_line = 1
         self._other: str | None = None
         # These have the offsets of such rows. `_seen` has both the whole and the broken ones.
-        self._seen, self._broken, self._repeated, self._conflicts = (array("q") for _ in range(4))
+        self._seen = array("q")
+        self._broken = array("q")
+        # These have the offset of each QP's second row, by its device and its key.
+        self._repeated: dict[object, int] = {}
+        self._conflicts: dict[object, int] = {}
         self._unread: list[int] = []
         self._garbled: list[str] = []  # For each such QP, its pid or port that is no number.
         self._in_list = self._has_owners = False
@@ -197,10 +201,12 @@ class _Listing:
                 f"{'' if _BARE in self.devices else ', in rows that differ'}: the list may cover"
                 " several adapters, which must be inspected one by one"
             )
-            report.damage(self._origin(self._conflicts[0]), cause, "each is counted once")
+            report.damage(
+                self._origin(min(self._conflicts.values())), cause, "each is counted once"
+            )
         if self._repeated:
             message = f"{len(self._repeated)} QP(s) are listed more than once, and are counted once"
-            report.note(self._origin(self._repeated[0]), message)
+            report.note(self._origin(min(self._repeated.values())), message)
         if self._garbled:
             report.note(
                 report.name,
@@ -313,7 +319,8 @@ class _Listing:
             pairs = zip(before.split(" "), details.split(" "), strict=False)
             is_same = device != _BARE and first == qp and all(a == b for a, b in pairs if a and b)
             is_in_no_figure = qp.special or qpn in SPECIAL_QPNS.values()
-            (self._repeated if is_same or is_in_no_figure else self._conflicts).append(row.offset)
+            repeats = self._repeated if is_same or is_in_no_figure else self._conflicts
+            repeats.setdefault((device, key), row.offset)
         elif details:
             self._details[device][key] = details
 

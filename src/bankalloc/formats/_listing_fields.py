@@ -36,7 +36,7 @@ def _repeated(char: str, most: int) -> str:
 
 _KEYS = _wrapped(
     *("link", "dev", "ifname", "port", "lqpn", "type", "pid", "comm"),
-    *("rqpn", "state", "rq-psn", "sq-psn"),
+    *("rqpn", "state", "rq-psn", "sq-psn", "path-mig-state"),
     *("qp-type", "ps", "cm-idn", "cqn", "cqe", "srqn", "ctxn", "mrn", "pdn", "data", "qp"),
 )
 _DEVICE = _repeated(r'[^\s/"]', 64)
@@ -69,6 +69,7 @@ TEXT_VALUES = {
     "dev": re.compile(r"\S{1,64}"),
     "type": re.compile(rf"{_wrapped(*QP_TYPES)}(?![A-Z0-9_])|{_repeated('[A-Z0-9_]', 32)}(?=\s)"),
     "state": re.compile(_repeated("[A-Z]", 16)),
+    "path-mig-state": re.compile(_repeated("[A-Z]", 16)),
     "qp-type": re.compile("[A-Z]"),
     "ps": re.compile("[A-Z]"),
     "comm": re.compile(
@@ -100,8 +101,18 @@ QP_LOOKALIKE = re.compile(
 
 # A sentence goes on after the number with punctuation, or with a word that starts no field.
 MENTION = re.compile(
-    r"lqpn\s+\w+(?:[.,:;!?)]+\s|[ ]+(?!(?:rq?p?n?|ty?p?e?)\b|\S+ [0-9A-Z]+ type)[A-Za-z(])"
+    r"""
+    lqpn \s+ \w+
+    (?: [.,:;!?)]+ \s
+      | [ ]+ (?! (?:rq?p?n?|ty?p?e?)\b                                  # It may be wrapped or cut.
+               | (?: (?:\S+\s+[0-9A-Z]\w*+ | drv_\S+\s+\S+ | comm\s.{1,58}?) \s+ ){1,40}? type )
+        [A-Za-z(] )
+    """,
+    re.VERBOSE,
 )
+
+# A field of a QP's row, where it could also be taken for more of a process's name.
+_FIELD = re.compile(r"\s(?:(rqpn|[rs]q-psn|pdn|pid)\s+[0-9]|(type|state|path-mig-state)\s+[A-Z])")
 
 DECORATION = re.compile(
     r"""
@@ -152,6 +163,7 @@ def fields_in(text: str) -> Iterator[tuple[str, str, int]]:
     JSON's `[{`, `{` and `]` are keys with an empty value.
     """
     position = 0
+    keys_in_row: set[str] = set()
     while match := KEY.search(text, position):
         key, colon, bracket = match.groups()
         position = match.end()
@@ -160,8 +172,15 @@ def fields_in(text: str) -> Iterator[tuple[str, str, int]]:
                 yield "".join(bracket.split()), "", match.start()
             continue
         key = key.replace("\n", "")
+        if key == "link":
+            keys_in_row.clear()
+        keys_in_row.add(key)
         if colon:
             found = JSON_STRING.match(text, position) or JSON_NUMBER.match(text, position)
+        elif key == "comm":
+            found = TEXT_VALUES[key].match(
+                text, position, _end_of_name(text, position, keys_in_row)
+            )
         else:
             found = TEXT_VALUES.get(key, TEXT_NUMBER).match(text, position)
         if found:
@@ -172,6 +191,14 @@ def fields_in(text: str) -> Iterator[tuple[str, str, int]]:
             yield key, "", match.start()
         elif key in ("pid", "port", "lqpn") and (odd := _ODD_NUMBER.match(text, position)):
             yield key, odd[0].rstrip(","), match.start()  # The caller tells of it.
+
+
+def _end_of_name(text: str, start: int, keys_in_row: set[str]) -> int:
+    """A process's name may have spaces, so it goes on unless a field that its row lacks follows."""
+    for field in _FIELD.finditer(text, start, start + 40):
+        if "\n" not in text[start : field.end()] and (field[1] or field[2]) not in keys_in_row:
+            return field.start()
+    return len(text)
 
 
 def _unquote(string: str) -> str:
