@@ -1,6 +1,8 @@
-"""An unknown column is judged by its cells, and known ones are read as data tools write them."""
+"""Unknown columns are judged by name and cells. Known ones are read as data tools write them."""
 
+import csv
 import io
+from unittest import mock
 
 import pytest
 
@@ -42,7 +44,7 @@ def test_a_column_whose_cells_could_be_a_missing_ones_is_damage(cells, meant):
     assert len(repaired(read, with_column("x", cells), cause)) == len(ROWS)
 
 
-@pytest.mark.parametrize("name", ["timestamp", "send_cqn", "owner", "qp_type", "sport", "process"])
+@pytest.mark.parametrize("name", ["owner", "sport", "process"])
 @pytest.mark.parametrize(
     "cells",
     [
@@ -51,8 +53,71 @@ def test_a_column_whose_cells_could_be_a_missing_ones_is_damage(cells, meant):
         ",".join(f"00:11:22:33:44:5{n}" for n in range(6)),
     ],
 )
-def test_any_other_column_is_ignored_whatever_its_name(name, cells):
+def test_any_other_column_is_ignored(name, cells):
     assert read(with_column(name, cells + ",,,,,")) == read(with_column("", ",,,,,"))
+
+
+@pytest.mark.parametrize(
+    ("name", "meant", "damaged", "harmless"),
+    [
+        ("Time Stamp", "time", "1 ns,2 ns,3 ns,4 ns,5 ns,6 ns", "5,5,5,5,5,5"),
+        ("ctx_id", "ctx", ",7,7,7,,", "7,,,,7,7"),
+        ("send_cqn", "send_cq", ",,7,7,,", "7,7,NA,,7,7"),
+        ("Recv-CQN", "recv_cq", ",,,7,,", ",,,,,"),
+        ("qp_type", "type", ",,2,4,,", "a,b,2,2,c,d"),
+        *((name, "dev", "a,a,b,a,a,a", "a,,a,a,a,a") for name in ("ib_dev", "HCA id", "nic")),
+        ("adapter_name", "dev", "a,a,b,a,a,a", ",,,,,"),
+    ],
+)
+def test_a_column_whose_name_suggests_a_missing_one_is_damage(name, meant, damaged, harmless):
+    assert repaired(
+        read, with_column(name, damaged), f"{name!r} is unknown, and {meant} is missing"
+    )
+    assert len(read(with_column(name, harmless))) == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("file", "column"),
+    [
+        ("timestamp-with-unit", "timestamp"),
+        ("send_cqn-column", "send_cqn"),
+        ("two-adapters-device_name", "device_name"),
+    ],
+)
+def test_a_plainly_named_column_is_not_dropped_in_silence(file, column):
+    assert repaired(lambda path, **o: list(read_trace(path, **o)), FAULTS / f"{file}.csv", column)
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "last", "meant"),
+    [("x", "0", "9.5", "time"), ("x", "RC", "UD", "type"), ("nic", "a", "b", "dev")],
+)
+def test_a_column_that_changes_only_in_its_last_row_is_still_seen(name, usual, last, meant):
+    rows = [f"create_qp,q{n}" for n in range(3000)]
+    text = with_column(name, ",".join([usual] * 2999 + [last]), rows)
+    assert repaired(read, text, f"{meant} is missing")
+
+
+def test_all_unknown_columns_are_judged_in_one_pass():
+    def passes(count):
+        text = with_column(",".join(f"x{n}" for n in range(count)), "a,b,c,d,e,f")
+        with mock.patch("csv.reader", side_effect=csv.reader) as reader:
+            read(text)
+        return reader.call_count
+
+    assert passes(40) == passes(1) == passes(0) + 1
+
+
+def test_a_table_that_is_no_trace_is_told_what_one_needs():
+    with pytest.raises(FormatError, match=r"connection, opened, closed.*each destroy needs a row"):
+        list(read_trace(FAULTS / "lifetimes.csv"))
+
+
+def test_nan_and_null_are_empty_in_any_letter_case():
+    events = list(read_trace(FAULTS / "lower-case-nan.csv"))
+    assert [event.qpn for event in events] == [8, None, None, None]
+    (event,) = read("op,name,ctx,type,time,qpn\ncreate_qp,a,null,Na,NAN,Null\n")
+    assert (event.ctx, event.type, event.time, event.qpn) == (None, "RC", None, None)
 
 
 def test_a_tools_index_is_no_time_even_with_rows_left_out():

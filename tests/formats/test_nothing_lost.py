@@ -239,7 +239,7 @@ def test_times_that_can_mean_only_one_thing_are_read(cells, delimiter, expected)
 @pytest.mark.parametrize(
     "cell",
     [
-        *("noon", "nan", "1e999", "1,020", "1,010.5", "1.010,5", "1 010"),
+        *("noon", "inf", "1e999", "1,020", "1,010.5", "1.010,5", "1 010"),
         *("2026-01-05", "1/5/2026 10:00", "2026-13-05 10:00", "2026-01-05 10:00"),
     ],
 )

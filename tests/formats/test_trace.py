@@ -101,7 +101,7 @@ def test_only_op_and_name_are_needed():
         (CLEAN + "\0", "has binary data"),
         (CLEAN.encode("utf-16-le"), "has binary data"),
         (CLEAN.encode() + CLEAN.encode("utf-16"), "has binary data"),
-        (b"PK\x03\x04\x14\x00", "has binary data: save it as CSV"),
+        (b"PK\x03\x04\x14\x00", "has binary data: if it is an archive, unpack it"),
         *(
             (damage(module.compress(CLEAN.encode())), "compressed data is cut or damaged")
             for module in (gzip, zstd)

@@ -3,17 +3,19 @@
 import gzip
 import io
 import os
+import shutil
 import sys
 import threading
 import time
 import tracemalloc
+from contextlib import suppress
 
 import pytest
 
 from bankalloc import FormatError
-from bankalloc.formats import read_listing, read_trace
+from bankalloc.formats import read_listing, read_trace, write_trace
+from bankalloc.sim import Event
 from tests.formats import test_listing as listing
-from tests.formats import test_recording as recording
 from tests.formats.test_trace import CLEAN, EVENTS
 from tests.support import DATA, repaired
 
@@ -30,19 +32,25 @@ def test_xz_is_refused_with_the_command_that_unpacks_it(name):
         trace(FAULTS / name)
 
 
-@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("padding", ["", " "])
-@pytest.mark.parametrize(
-    ("read", "text"), [(read_listing, listing.TEXT), (trace, recording.START), (trace, CLEAN)]
-)
-def test_utf_8_after_utf_16_is_an_error(read, text, padding, codec):
-    *first, last = text.splitlines(keepends=True)
-    wide = f"\ufeff{''.join(first)}".encode(codec)
-    for after in (b"", wide):
-        with pytest.raises(FormatError, match=r"all .*UTF-8"):
-            read(io.BytesIO(wide + (padding + last).encode() + after))
-    with pytest.raises(FormatError, match="another encoding"):
-        read_listing(FAULTS / "utf16-then-utf8.txt")
+def test_utf_16_may_end_in_a_chinese_name():
+    assert list(read_trace(FAULTS / "utf16-ends-in-chinese.csv"))[-1].comm == "存储"
+
+
+def test_an_archive_is_told_to_be_unpacked(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    archives = [shutil.make_archive(tmp_path / "b", f, tmp_path, "a.csv") for f in ("zip", "gztar")]
+    for path in [*archives, FAULTS / "pzstd.events.zst"]:
+        with pytest.raises(FormatError, match="if it is an archive, unpack it"):
+            trace(path)
+
+
+def test_no_flipped_bit_in_a_zst_that_we_wrote_gives_other_events(tmp_path):
+    events = [Event("create_qp", f"q{n * n}") for n in range(40)]
+    write_trace(events, path := tmp_path / "a.csv.zst")
+    data = path.read_bytes()
+    for at in range(len(data)):
+        with suppress(FormatError):
+            assert trace(io.BytesIO(data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :])) == events
 
 
 def test_utf_16_may_be_joined_have_any_script_and_lack_its_last_line_end():

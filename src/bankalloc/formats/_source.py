@@ -5,12 +5,10 @@ xopen unpacks compressed data, and webencodings follows a byte-order mark.
 
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
 from typing import IO, Any
 
 from bankalloc import BankAllocWarning, FormatError
@@ -25,9 +23,6 @@ _MARK = "\ufeff"  # Joined files have a byte-order mark each.
 
 # Python's readers of these two take a later stream that they cannot start for the end of the file.
 _UNPACKERS = {"LZMAFile": "xz", "BZ2File": "bzip2"}
-
-# Any bytes decode as UTF-16, but UTF-8 gives no line end, and no character below U+0900.
-_UNENDED = re.compile(rf"(?:[^\0-\u08ff{_MARK}]|\\x..){_MARK}")
 
 
 def warn(message: str) -> None:
@@ -66,20 +61,16 @@ def _pieces(file: IO[Any], name: str) -> Iterator[str]:
     """Every kind of line end becomes a newline."""
     from webencodings import iter_decode  # Here, so that only a reader loads it.
 
-    decoded, encoding = iter_decode(_unpacked(file, name), "utf-8", "backslashreplace")
-    newlines, before = io.IncrementalNewlineDecoder(None, translate=True), ""
-    for piece in chain(decoded, _MARK):
+    decoded, _ = iter_decode(_unpacked(file, name), "utf-8", "backslashreplace")
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    for piece in decoded:
         if "\0" in piece:
             raise FormatError(
-                f"{name} has binary data: save it as CSV or plain text, all in UTF-8 or in UTF-16"
-                " with a byte-order mark"
-            )
-        if encoding.name != "utf-8" and _UNENDED.search(before := before[-4:] + piece):
-            raise FormatError(
-                f"{name} is UTF-16 that stops in the middle of a line, as if text in another"
-                " encoding followed it: save all of it as UTF-8"
+                f"{name} has binary data: if it is an archive, unpack it first. Otherwise save it"
+                " as CSV or plain text, all in UTF-8 or in UTF-16 with a byte-order mark"
             )
         yield newlines.decode(piece).replace(_MARK, "")
+    yield newlines.decode("", final=True)
 
 
 def _unpacked(file: IO[Any], name: str) -> Iterator[bytes]:
