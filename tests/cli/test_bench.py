@@ -79,6 +79,28 @@ def test_one_factory_goes_into_bench_and_compare(run):
     assert [row["strategy"] for row in results][-2:] == ["hns-context", "my_pool:lowest"]
 
 
+@pytest.mark.parametrize(
+    "command", ["bench --size 64 --live 64 --time-wait 5", "compare nvme --num-qps 16"]
+)
+def test_an_allocator_with_its_own_exception_is_told_the_way(run, command):
+    pool = """
+class Pool:
+    def __init__(self, size, num_banks, reserved):
+        spare = list(range(reserved, size))
+        self.alloc, self.free = spare.pop, spare.append
+class Wrapped(Pool):
+    def __init__(self, *geometry):
+        super().__init__(*geometry)
+        spare = self.alloc.__self__
+        self.alloc = lambda: spare.pop() if spare else -1
+"""
+    Path("own_error.py").write_text(pool)
+    error = run(*command.split(), "--allocator", "own_error:Pool").err
+    assert "wrap it so that it raises bankalloc.NoSpaceError or returns -1" in error
+    assert "no_space=[IndexError]" in error
+    assert run(*command.split(), "--allocator", "own_error:Wrapped").status == 0
+
+
 def test_progress_shows_on_a_terminal(run, monkeypatch):
     monkeypatch.setattr("bankalloc.cli._terminal._PROGRESS_DELAY", 0)
     monkeypatch.setenv("TERM", "xterm")

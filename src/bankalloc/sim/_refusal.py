@@ -44,9 +44,20 @@ class Refusal:
             raise
         except self.errors as error:
             raise self.errors[-1](f"the allocator refused with {error!r}") from error
+        except Exception as error:
+            self.advise(error)
+            raise
         if self.matches(result):
             raise self.errors[-1](f"the allocator refused with {result}")
         return result
+
+    def advise(self, error: Exception) -> None:
+        """Note on an unknown exception how to make it count as a refusal."""
+        error.add_note(
+            f"if that is how the allocator refuses, wrap it so that it raises"
+            f" bankalloc.{self.errors[-1].__name__} or returns -1, or from Python pass"
+            f" {self.keyword}=[{type(error).__name__}]"
+        )
 
     def __str__(self) -> str:
         raised = [f"raise {error.__name__}" for error in self.errors]
