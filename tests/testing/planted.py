@@ -171,6 +171,19 @@ class BlockChecksOnlyItsFirstWord(Mended):
         return super().fits(start, min(count, 64 - start % 64))
 
 
+class BlockSkipsTheRestOfAWord(Mended):
+    """After a short run that crosses into a word, its search goes on at the next word."""
+
+    needs = {"calls": ["alloc_block"]}
+
+    def fits(self, start, count):
+        edge = start - start % 64
+        crosses = edge > self.reserved and not self.is_live(edge - 1) and not self.is_live(edge)
+        if crosses and any(map(self.is_live, range(edge, start))) and self.count > 100:
+            return False
+        return super().fits(start, count)
+
+
 class BlockIgnoresAlignment(Mended):
     needs = {"calls": ["alloc_block"]}
 

@@ -1,6 +1,8 @@
 """The plain calls find what is there to see, and each false alarm names its way out."""
 
 import re
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import Phase, settings
@@ -62,18 +64,10 @@ def plain_report(factory, **options):
     return str(caught.value).partition("The shortest")[0]
 
 
-@pytest.mark.parametrize(
-    ("cls", "way_out"),
-    [
-        (ClaimMarksNothing, "calls=[]"),
-        (IgnoresAmong, "calls=[]"),
-        (RestoresNothing, "calls=[]"),
-        (HasEightBits, "gave 0, which is"),
-    ],
-)
-def test_the_plain_call_finds_a_fault_on_every_seed_and_says_how_to_ask_for_less(cls, way_out):
+@pytest.mark.parametrize("cls", [ClaimMarksNothing, IgnoresAmong, RestoresNothing, HasEightBits])
+def test_the_plain_call_finds_a_fault_on_every_seed_and_names_no_way_around_it(cls):
     for each in SEEDS:
-        assert way_out in plain_report(cls, seed=each, max_examples=2)
+        assert "pass " not in plain_report(cls, seed=each, max_examples=2)
     check_allocator(cls, calls=[], max_size=256, max_examples=2)
 
 
@@ -97,8 +91,8 @@ def test_our_own_allocator_passes_the_plain_call_which_makes_all_its_calls():
 @pytest.mark.parametrize("options", [{}, {"reserved": 8}, {"max_size": 2**15}])
 def test_a_slow_allocator_learns_soon_at_which_size_it_is_quick(monkeypatch, options):
     clock = [0.0]
-    for module in ("_search", "_trial"):
-        monkeypatch.setattr(f"bankalloc.testing.{module}.monotonic", lambda: clock[0])
+    for name in ("monotonic", "process_time"):
+        monkeypatch.setattr(f"bankalloc.testing._deadline.{name}", lambda: clock[0])
 
     class ScansFromZero(Plain):
         def alloc(self):
@@ -111,6 +105,24 @@ def test_a_slow_allocator_learns_soon_at_which_size_it_is_quick(monkeypatch, opt
     first, quick = clock[0], int(re.search(r"max_size=(\d+)", str(caught.value))[1])
     check_allocator(ScansFromZero, **options | {"max_size": quick})
     assert (first < 20, clock[0] - first < 20, quick >= 4096) == (True, True, True)
+
+
+@pytest.mark.parametrize(("wall_seconds", "passes"), [(500, True), (5000, False)])
+def test_waiting_counts_for_a_twentieth(monkeypatch, wall_seconds, passes):
+    clock = [0.0]
+    monkeypatch.setattr("bankalloc.testing._deadline.monotonic", lambda: clock[0])
+
+    def factory(size, num_banks, reserved):
+        def alloc():
+            clock[0] += wall_seconds / 2 / size if size > 5000 else 0
+            return ids.alloc()
+
+        ids = BankAllocator(size, 1, reserved=reserved)
+        return SimpleNamespace(alloc=alloc, free=ids.free)
+
+    with nullcontext() if passes else pytest.raises(ValueError, match="60 s of CPU time"):
+        check_allocator(factory, num_banks=1, max_size=9000, max_examples=1)
+    assert clock[0] > 100 or not passes
 
 
 class Grows(Mended):
@@ -163,9 +175,7 @@ def test_a_sound_allocator_passes_with_the_keyword_that_its_report_names(factory
 
 
 def test_a_factory_that_refuses_a_geometry_and_a_first_id_of_1_get_their_keywords():
-    assert "pass num_banks=1\n" in report(
-        lambda size, n, r: Mended(size, n, r) if n == 1 else 1 / 0
-    )
+    assert "pass num_banks=N" in report(lambda size, n, r: Mended(size, n, r) if n == 1 else 1 / 0)
     assert "reserved=N" in report(lambda size, n, r: Mended(size, n, max(r, 1)))
 
 

@@ -182,6 +182,25 @@ def test_a_block_without_an_alignment():
     assert_tells_apart(report(Overlaps, calls=["alloc_block"]), Overlaps, Unaligned)
 
 
+def test_a_block_may_be_given_by_its_first_id():
+    class FirstId(Mended):
+        def alloc_block(self, count, align):
+            return super().alloc_block(count, align)[0]
+
+    class Overlaps(FirstId):
+        def fits(self, start, count):
+            return super().fits(start, min(count, 2))
+
+    class Grows(FirstId):
+        def __init__(self, size, num_banks, reserved):
+            super().__init__(2**31, num_banks, reserved)
+
+    options = UNBANKED | {"calls": ["alloc_block"], "num_banks": 1}
+    check_small(FirstId, **options, reuse="lowest", threads=2)
+    check_small(Grows, **options, fill=False)
+    assert_tells_apart(report(Overlaps, **options), Overlaps, FirstId)
+
+
 class Lazy(Mended):
     def alloc_many(self, count):
         yield from super().alloc_many(count)

@@ -59,7 +59,8 @@ def test_each_planted_fault_is_caught(cls):
 @pytest.mark.slow
 def test_their_mended_twin_passes_everything():
     calls = ["claim", "alloc_block", "alloc_many", "free_many", "alloc_range"]
-    check_small(Mended, **UNBANKED, **planted.LARGE, calls=calls, threads=4, timeout=600)
+    check_small(Mended, **UNBANKED, **planted.LARGE, calls=calls, fill=False)  # It scans from 0.
+    check_small(Mended, **UNBANKED, max_size=69_632, calls=calls, threads=4, timeout=600)
     check_small(Mended, **UNBANKED, calls=calls, reuse="lowest", geometries=[(40, 1, 0)])
 
 

@@ -192,7 +192,7 @@ def test_a_block_is_freed_whole_if_the_allocator_has_free_block():
             if count > 2:
                 self.mark(first + count - 1)
 
-    assert "unless it has free_block(first, count)" in report(FreesWhole, calls=["alloc_block"])
+    assert "only whole, give it that method" in report(FreesWhole, **PLAIN, calls=None)
     check_small(HasFreeBlock, **PLAIN, calls=None, threads=3)
     assert_tells_apart(report(LeaksItsLast, calls=["alloc_block"]), LeaksItsLast, HasFreeBlock)
 

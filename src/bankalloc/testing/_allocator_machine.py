@@ -135,6 +135,8 @@ class AllocatorMachine(RuleBasedStateMachine):
             or trial.model.size != dims[0]
             or self.live != self.__outside.union(trial.model)
         ):
+            if trial:
+                self.__caller.calls.add("a user's rule")
             trial = self.__trial = Trial(self.__subject, dims, self.__caller)
             self.__outside = {id for id in self.live if not self.reserved <= id < self.size}
             for id in self.live:
@@ -147,7 +149,8 @@ class AllocatorMachine(RuleBasedStateMachine):
             yield trial
         except FaultError as fault:
             state = f"size {self.size}, {self.num_banks} banks, {self.reserved} reserved"
-            problem = with_hints(fault, self.__subject, fault.hints)
+            fault.calls = self.__caller.calls
+            problem = with_hints(fault, self.__subject)
             raise AssertionError(f"{problem} ({state})") from fault.__cause__
         self.size = self.size if trial.model.size == dims[0] else trial.model.size  # It has grown.
         self.live.clear()

@@ -6,11 +6,11 @@ shrink only what it drew.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from time import monotonic
 
 from bankalloc.testing._calls import Subject
 from bankalloc.testing._cases import Case, Dimensions, refill_case
-from bankalloc.testing._trial import Fault, OutOfTimeError, try_case
+from bankalloc.testing._deadline import Deadline, OutOfTimeError
+from bankalloc.testing._trial import Fault, try_case
 
 _SHRINK_BUDGET = 200_000  # In IDs. A count and not a time, so that a report can be repeated.
 _MAX_SECONDS = 20  # Only a slow allocator needs this long for the budget.
@@ -25,9 +25,12 @@ def shortest(subject: Subject, faults: list[Fault], allowed: Allowed) -> Fault:
 
     `allowed(old, new)` says whether a case may move from one geometry to another.
     """
+    if "refill" in (action.call for action in faults[0].case.actions[:1]):
+        return faults[0]  # Its script is a few loops already, and each try would take seconds.
     fault = _shortest(subject, faults, allowed, only_duplicates=False)
     duplicates = [each for each in faults if each.error.is_duplicate]
-    if duplicates and fault.error.hints:  # Those would lead away from a duplicate ID.
+    # The shortest fault's hints would lead the user away from a duplicate ID.
+    if duplicates and fault.error.hints:
         return _shortest(subject, duplicates, allowed, only_duplicates=True)
     return fault
 
@@ -35,7 +38,9 @@ def shortest(subject: Subject, faults: list[Fault], allowed: Allowed) -> Fault:
 def _shortest(
     subject: Subject, faults: list[Fault], allowed: Allowed, only_duplicates: bool
 ) -> Fault:
-    budget, deadline, shrunk = _SHRINK_BUDGET, monotonic() + _MAX_SECONDS, sorted(faults, key=_size)
+    budget = _SHRINK_BUDGET
+    deadline = Deadline(_MAX_SECONDS)
+    shrunk = sorted(faults, key=_size)
     with suppress(OutOfTimeError):
         for place, fault in enumerate(shrunk):
             improved = True
@@ -61,7 +66,8 @@ def _shortest(
 
 def _as_refill(subject: Subject, fault: Fault, allowed: Allowed) -> Fault | None:
     """A leak also shows in a plain fill, drain and fill, which folds into three loops."""
-    (size, banks, reserved), deadline = fault.case.dims, monotonic() + _MAX_SECONDS
+    size, banks, reserved = fault.case.dims
+    deadline = Deadline(_MAX_SECONDS)
     for bit in range(min(size - reserved, len(fault.case.actions)).bit_length() + 1):
         each = min(reserved + 2**bit + 1, size)
         may_try = each == size or allowed(fault.case.dims, (each, banks, reserved))

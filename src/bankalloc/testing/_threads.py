@@ -22,7 +22,7 @@ from time import sleep
 from types import FrameType
 from typing import Any
 
-from bankalloc.testing._calls import REFUSED, Caller, FaultError, Subject
+from bankalloc.testing._calls import REFUSED, Caller, FaultError, Subject, whole_block
 from bankalloc.testing._cases import ALLOC, Dimensions
 from bankalloc.testing._trial import Trial
 
@@ -164,6 +164,8 @@ class _Race:
             result = caller.attempt(subject.no_space, call, *arguments.get(call, ()))
         if result is REFUSED:
             return []
+        if call == "alloc_block":
+            result = whole_block(result, 2)
         ids = self._hold(result if call in ("alloc_block", "alloc_many") else [result])
         if call == "alloc_block" and caller.frees_blocks:
             self._blocks.update(dict.fromkeys(ids, ids))

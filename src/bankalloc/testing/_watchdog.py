@@ -13,13 +13,14 @@ from collections.abc import Callable
 from math import inf
 from threading import Thread, get_ident
 from time import monotonic, sleep
+from typing import Any
 
 _POLL_SECONDS = 0.05  # At most.
 _TRIES = 50
 
 
 class HangError(Exception):
-    """Its argument is what the call that hangs told `begin`."""
+    """Its argument is the `call` that `watching` got."""
 
 
 class Abandoned(BaseException):
@@ -33,18 +34,24 @@ class Watchdog:
         self._last_return = -inf
         self._abandoned = False
 
-    def begin(self, call: object) -> None:
-        if self.timeout is not None:
+    def watching(self, method: Callable[..., Any], call: object) -> Callable[..., Any]:
+        """Return a function that calls the method under this watch. `call` is for a HangError."""
+        if self.timeout is None:
+            return method
+
+        def watched(*arguments: object) -> Any:
             if self._abandoned:
                 raise Abandoned
             self._calls[get_ident()] = monotonic(), call
+            try:
+                return method(*arguments)
+            finally:
+                self._last_return = monotonic()
+                self._calls.pop(get_ident(), None)
+                if self._abandoned:
+                    raise Abandoned
 
-    def end(self) -> None:
-        if self.timeout is not None:
-            self._last_return = monotonic()
-            self._calls.pop(get_ident(), None)
-            if self._abandoned:
-                raise Abandoned
+        return watched
 
     def run(self, work: Callable[[], None]) -> None:
         """Raises what `work` does, or a HangError."""
