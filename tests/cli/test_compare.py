@@ -3,6 +3,7 @@ import gzip
 import html
 import io
 import json
+import re
 import subprocess
 import sys
 from dataclasses import asdict, replace
@@ -94,10 +95,11 @@ def test_progress_shows_only_on_a_terminal(run, monkeypatch):
 
 def test_the_default_output_leads_with_balance_and_the_floor(run):
     lines = run("compare").out.splitlines()
-    assert lines[1].split()[-2:] == ["hns-context", "floor"]
-    assert [line.split()[1] for line in lines[2:17]] == ["recorded"] * 7 + ["synthetic"] * 8
-    assert lines[3].split()[-2:] == ["2.44", "2.28"]
-    assert lines[-2].split() == ["the", "other", "14", *"00000"]
+    assert [lines[1].split(), lines[2].split()[-2:]] == [["affinity"], ["hns-context", "floor"]]
+    assert sum("The device has" in line for line in lines) == 1
+    assert [line.split()[1] for line in lines[3:18]] == ["recorded"] * 7 + ["synthetic"] * 8
+    assert lines[4].split()[-2:] == ["2.44", "2.28"]
+    assert lines[-1].split() == ["the", "other", "14", *"00000"]
     assert max(map(len, lines)) <= 80
 
 
@@ -106,12 +108,25 @@ def test_intervals_and_differences_show_in_tables_and_json(run):
     arguments += ["--strategy", "banked", "--strategy", "paired", "--baseline", "banked"]
     summary = json.loads(run(*arguments, "--format", "json").out)["summary"]
     assert [(row["runs"], row["low"] is None) for row in summary[1::2]] == [(1, True), (3, False)]
-    out = run(*arguments).out
-    nvme, synthetic = out.splitlines()[2:4]
-    assert nvme.split()[2:4] == ["1.01", f"{summary[1]['mean']:+.3f}"]
-    assert f"{summary[3]['mean']:+.3f} ±{summary[3]['high'] - summary[3]['mean']:.3f}" in synthetic
+    out = run(*arguments, "--format", "markdown").out
+    nvme, synthetic, median, worst = (line.split("|")[4].strip() for line in out.splitlines()[4:8])
+    results = compare(["nvme", "all-to-all:ranks=16"], ["banked", "paired"], seeds=3)
+    base, own, base_too, own_too = summarize(results)
+    changes = [own.mean / base.mean - 1, own_too.mean / base_too.mean - 1]
+    margin = (summary[3]["high"] - summary[3]["mean"]) / base_too.mean
+    assert nvme == f"1.61 ({changes[0]:+.1%})"
+    assert synthetic.startswith(f"{own_too.mean:.2f} ±")
+    assert synthetic.endswith(f" ({changes[1]:+.1%} ±{margin:.1%})")
+    assert (median, worst) == (f"{sum(changes) / 2:+.1%}", f"{max(changes):+.1%}")
+    assert "| affinity floor |" in out
     assert "has one run, and so no interval" in out
     assert "summary" not in run("compare", "--workload", "nvme", "--format", "json").out
+
+
+def test_the_worst_change_in_affinity_is_the_largest_loss(run):
+    flags = ["--strategy", "hns-context", "--strategy", "banked", "--baseline", "hns-context"]
+    affinity = run("compare", "mpi", "storage", *flags).out.partition("Affinity:")[2]
+    assert re.search(r"worst change +-100.0%", affinity)
 
 
 def test_in_markdown_a_name_stays_text(run):
@@ -216,7 +231,7 @@ def test_reuse_shows_plain_values_against_a_baseline_that_never_reuses(run):
     flags = ["--strategy", "ida", "--strategy", "banked", "--baseline", "banked"]
     assert table(run("compare", "nvme", "mpi", *flags).out, "Reuse")[0] == ["0", "-"]
     rows = run("compare", "nvme", *flags).out.splitlines()[2:4]
-    assert [row.split()[5] for row in rows] == ["0", "-"]
+    assert [row.split()[-2] for row in rows] == ["0", "-"]
 
 
 def test_over_seeds_reuse_is_the_least_and_one_failure_is_not_0(run, monkeypatch):
@@ -345,6 +360,7 @@ def test_a_sweep_has_a_row_for_each_device_and_wait_in_every_format(run):
         "(s)",
         "ida",
         "paired",
+        "affinity",
         "floor",
     ]
     assert [tuple(map(int, row[:2])) for row in table(out, "Peak")] == wanted
@@ -416,13 +432,13 @@ def test_one_workload_gets_one_table_with_a_row_for_each_strategy(run):
     for row, r in zip(rows, compare(["channels"], ["banked", "hns-context"]), strict=False):
         peaks = f"{r.peak_bank_load} {r.peak_cq_bank_load}"
         assert row.split() == f"{r.strategy} {r.imbalance:.2f} {peaks} {r.affinity:.0%} - 0".split()
-    assert (rows[2].split(), "" in rows) == (["floor", "1.00"], False)
+    assert (rows[2].split(), "" in rows) == (["affinity", "floor", "1.00"], False)
 
 
 @pytest.mark.parametrize("others", [[], ["mpi"]])
-def test_every_table_and_figure_names_the_banks_and_the_wait(run, others):
+def test_the_first_table_and_every_figure_name_the_banks_and_the_wait(run, others):
     out = run("compare", "nvme", *others, "--qp-banks", 16, "--time-wait", 2, "--plot", "a.svg").out
-    tables = [each for each in out.split("\n\n") if "\n" in each.strip()]
+    tables = [each for each in out.split("\n\n") if "\n" in each.strip()][:1]
     explained = run("explain", "nvme", "--qp-banks", 16, "--time-wait", 2).out
     for text in (*tables, Path("a.svg").read_text()):
         assert ("The workload lasts 22.6" in text) == (not others)

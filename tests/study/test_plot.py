@@ -114,7 +114,7 @@ def test_a_sweep_has_curves_with_intervals_and_a_row_for_each_other_setting(tmp_
         assert above.lines[-1].get_xydata().tolist() == [[0, hns.mean], [1, wide.mean]]
         assert above.collections[-1].get_segments()[0].tolist() == [[1, wide.low], [1, wide.high]]
     plot(results, tmp_path / "a.svg")  # It needs no history.
-    assert "floor at full affinity" in (tmp_path / "a.svg").read_text()
+    assert "affinity floor" in (tmp_path / "a.svg").read_text()
 
 
 def test_workloads_on_different_waits_each_say_theirs():

@@ -6,18 +6,20 @@ each metric gets a table, with workloads down and strategies across.
 
 from collections.abc import Iterator
 from math import ceil, log10
+from statistics import median
 from typing import NamedTuple
 
-from bankalloc.cli._tables import Row, Table, paragraph, row_names
+from bankalloc.cli._tables import FLOOR, Row, Table, paragraph, row_names
 from bankalloc.study import Result, Summary, summarize
 from bankalloc.study._captions import (
     caveats,
     differences_of,
     seed_count,
     setting_notes,
+    starting_state_notes,
     with_short_names,
 )
-from bankalloc.study._summary import WORST_OF, Conditions, conditions_of, worst
+from bankalloc.study._summary import WORST_OF, Conditions, conditions_of, shown_summaries
 
 _MAX_ZERO_ROWS = 4
 
@@ -53,22 +55,27 @@ _ALWAYS = (
     *("imbalance", "peak_bank_load", "peak_cq_bank_load"),
     *("affinity", "min_reuse_distance", "failures"),
 )
-_FLOOR_NOTE = "floor: no policy does better with full affinity and no refusals."
+_HIGHER_IS_BETTER = ("affinity", "min_reuse_distance", "min_reuse_seconds")
+_FLOOR_NOTE = f"{FLOOR}: no strategy does better with full affinity and no refusals."
 _TIME_NOTE = (
     "The time includes the replay's own bookkeeping, which is most of it, so small differences are"
     " noise. To time the allocators themselves, run bankalloc bench."
 )
 
-_Cells = dict[tuple[Conditions, str], str]
+
+class _Cell(NamedTuple):
+    text: str
+    change: float | None  # From the baseline's figure, as a part of that.
 
 
 def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
     results, mixes = with_short_names(results)
     metrics = [each for each in _TOPICS if _applies(each, results)]
     method = list(_method(results, intervals, baseline))
+    settings = [*mixes, *setting_notes(results)]
     if len(set(map(conditions_of, results))) == 1:
         table = _one_table(results, metrics, baseline)
-        yield table._replace(notes=[*mixes, *setting_notes(results), *table.notes, *method])
+        yield table._replace(notes=[*settings, *table.notes, *method])
         return
     for metric in metrics:
         if metric == "failures" and not any(result.failures for result in results):
@@ -80,8 +87,9 @@ def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iter
             table.notes.extend(method)
         elif metric == "failures" and baseline is None:
             _fold_zeros(table)
-        table.notes[:0], mixes = [*mixes, *setting_notes(results)], []  # A mix is named once.
-        yield table
+        yield table._replace(notes=[*settings, *table.notes])
+        # Each note is said once, but for this one, without which a table alone would mislead.
+        settings = starting_state_notes(results)
 
 
 def _applies(metric: str, results: list[Result]) -> bool:
@@ -95,10 +103,10 @@ def _one_table(results: list[Result], metrics: list[str], baseline: str | None) 
     first, metrics = results[0], list(dict.fromkeys([*_ALWAYS, *metrics]))
     topics = [_TOPICS[metric] for metric in metrics]
     columns = [_cells(results, metric, baseline) for metric in metrics]
-    rows = [Row([key[1]], [column[key] for column in columns]) for key in columns[0]]
+    rows = [Row([key[1]], [column[key].text for column in columns]) for key in columns[0]]
     notes = [f"{each.column}: {each.meaning}. {each.how_to_read}".strip() for each in topics]
     if (floor := _floors(results)[conditions_of(first)]) is not None:
-        rows.append(Row(["floor"], [f"{floor:.2f}", *[""] * len(metrics[1:])]))
+        rows.append(Row([FLOOR], [f"{floor:.2f}", *[""] * len(metrics[1:])]))
         notes.append(_FLOOR_NOTE)
     notes.append("The peaks size each bank's cache. No figure here is an adapter's speed.")
     if (seeds := seed_count(results)) > 1:
@@ -110,55 +118,72 @@ def _one_table(results: list[Result], metrics: list[str], baseline: str | None) 
 
 def _table_of(results: list[Result], metric: str, baseline: str | None) -> Table:
     sources = {result.workload: result.source for result in results}
+    strategies = list(dict.fromkeys(result.strategy for result in results))
     cells = _cells(results, metric, baseline)
-    columns, rows = list(dict.fromkeys(result.strategy for result in results)), []
+    rows = []
     for each, settings in differences_of(results).items():
         labels = [each.workload, sources[each.workload], *map(str, settings.values())]
-        rows.append(Row(labels, [cells.get((each, strategy), "-") for strategy in columns]))
+        texts = [cells[each, name].text if (each, name) in cells else "-" for name in strategies]
+        rows.append(Row(labels, texts))
+
+    if baseline is not None and len(sources) > 1:
+        changes: dict[str, list[float]] = {name: [] for name in strategies}
+        for (_, name), cell in cells.items():
+            if cell.change is not None:
+                changes[name].append(cell.change)
+        the_worst = min if metric in _HIGHER_IS_BETTER else max
+        for label, pick in ("median change", median), ("worst change", the_worst):
+            texts = [f"{pick(each):+z.1%}" if each else "" for each in changes.values()]
+            rows.append(Row([label, *[""] * len(labels[1:])], texts))
+
     column, _, meaning, ending = _TOPICS[metric]
     notes = [_TIME_NOTE] if metric == "ns_per_event" else []
-    if metric not in WORST_OF and baseline is not None:
-        ending = "Signed: difference."
-    elif metric in WORST_OF and (seeds := seed_count(results)) > 1:
+    seeds = seed_count(results)
+    if metric in WORST_OF and seeds > 1:
         which = "least" if WORST_OF[metric] is min else "highest"
         notes.append(f"Each figure is the {which} over {seeds} seeds.")
     title = "Balance" if metric == "imbalance" else column[0].upper() + column[1:]
     heading = f"{title}: {meaning}. {ending}".strip()
-    return Table(heading, columns, rows, notes, ["workload", "source", *settings])
+    return Table(heading, strategies, rows, notes, ["workload", "source", *settings])
 
 
-def _cells(results: list[Result], metric: str, baseline: str | None) -> _Cells:
-    """A cache must hold the highest peak, and one early reuse is a risk, so those are no means.
-
-    Against a baseline, its own cells show its values, to give the differences a scale.
-    """
-    if metric in WORST_OF:
-        baseline, plain = None, worst(results, metric)
-    else:
-        plain = summarize(results, metric)
-    relative = plain if baseline is None else summarize(results, metric, baseline=baseline)
+def _cells(
+    results: list[Result], metric: str, baseline: str | None
+) -> dict[tuple[Conditions, str], _Cell]:
+    """Return each strategy's own figure, and then its change from the baseline's."""
+    summaries = shown_summaries(results, metric)
+    means = {(conditions_of(each), each.strategy): each.mean for each in summaries}
+    differences = summarize(results, metric, baseline=baseline)
     cells = {}
-    for summary, difference in zip(plain, relative, strict=True):
-        signed = baseline not in (None, summary.strategy)
-        shown = difference if signed else summary
-        cells[conditions_of(summary), summary.strategy] = _cell(shown, metric, signed)
+    for summary, difference in zip(summaries, differences, strict=True):
+        conditions = conditions_of(summary)
+        text = _figure(summary, metric)
+        base = means.get((conditions, baseline or ""))
+        change = None
+        if base and summary.mean is not None and summary.strategy != baseline:
+            change = summary.mean / base - 1
+            # A change's interval is from the differences on each seed, so it can be the narrower.
+            margin = _margin(difference, ".1%", base) if summary.high is not None else ""
+            text += f" ({change:+z.1%}{margin})"
+        cells[conditions, summary.strategy] = _Cell(text, change)
     return cells
 
 
-def _cell(summary: Summary, metric: str, signed: bool) -> str:
+def _figure(summary: Summary, metric: str) -> str:
     if summary.mean is None:
         return "-"
     digits = _TOPICS[metric].digits
-    if metric == "imbalance" and signed:  # Gains can be small.
-        digits = ".3f"
-    if metric == "failures" and 0 < abs(summary.mean) < 1:  # A failure must not round to 0.
-        digits = f".{ceil(-log10(abs(summary.mean)))}f"
-    if metric == "affinity" and not signed and 0.99 < summary.mean < 1:  # Nor a miss to 100%.
+    if metric == "failures" and 0 < summary.mean < 1:  # A failure must not round to 0.
+        digits = f".{ceil(-log10(summary.mean))}f"
+    if metric == "affinity" and 0.99 < summary.mean < 1:  # Nor may a miss round to 100%.
         digits = f".{ceil(-log10(1 - summary.mean)) - 2}%"
-    text = format(summary.mean, ("+z" if signed else "") + digits)
-    if summary.high is None:
-        return text
-    return f"{text} ±{summary.high - summary.mean:{digits}}"
+    return format(summary.mean, digits) + _margin(summary, digits)
+
+
+def _margin(summary: Summary, digits: str, unit: float = 1) -> str:
+    if summary.high is None or summary.mean is None:
+        return ""
+    return f" ±{(summary.high - summary.mean) / unit:{digits}}"
 
 
 def _floors(results: list[Result]) -> dict[Conditions, float | None]:
@@ -171,9 +196,10 @@ def _floors(results: list[Result]) -> dict[Conditions, float | None]:
 
 def _add_floor(table: Table, results: list[Result]) -> None:
     if any(floors := _floors(results).values()):
-        table.columns.append("floor")
-        for row, floor in zip(table.rows, floors, strict=True):
-            row.cells.append(f"{floor:.2f}" if floor else "-")
+        table.columns.append(FLOOR)
+        texts = [f"{floor:.2f}" if floor else "-" for floor in floors]
+        for row, text in zip(table.rows, [*texts, "", ""], strict=False):  # Two may be changes.
+            row.cells.append(text)
         table.notes.append(_FLOOR_NOTE)
 
 
@@ -185,7 +211,7 @@ def _method(results: list[Result], intervals: bool, baseline: str | None) -> Ite
         where = f" in {', '.join(names)}" if len(weights) > 1 else ""
         yield f"Balance is weighted by {weight}{where}."
     if baseline is not None:
-        yield f"A signed figure is the strategy's minus that of {baseline}, on the same seed."
+        yield f"In brackets is the change from {baseline}, on the same seeds."
     seeds = seed_count(results)
     if intervals and seeds > 1:
         yield f"± gives the 95% interval of the mean over {seeds} seeds."

@@ -15,6 +15,9 @@ from bankalloc.formats._output import printable, shortened
 
 Format = Literal["table", "markdown", "json", "csv"]
 
+FLOOR = "affinity floor"
+
+_TAIL = re.compile(r" [±(].*|^[+-][0-9].*|$")
 # What Markdown would act on. An underscore inside a word is safe.
 _MARKUP = re.compile(r"[\\`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
 # What GitHub and GitLab turn into a link or an emoji even when it is escaped, but not in code.
@@ -94,6 +97,12 @@ def _text_table(table: Table) -> Iterator[str]:
     columns = [[headings[name], *_aligned(rest)] for name, *rest in cells]
     widths = [max(4, *map(cell_len, column)) for column in columns]
     spare = WIDTH - cell_len(row_headings[0]) - sum(widths)
+    # The floor's heading takes two lines, if that makes the table fit. It saves six columns.
+    is_stacked = table.columns[-1] == FLOOR and spare < len(widths) <= spare + 6
+    if is_stacked:
+        columns[-1][0] = "floor"
+        widths[-1] -= 6
+        spare += 6
     gap = 1 if len(widths) <= spare < 2 * len(widths) else 2  # Close up, if that makes it fit.
 
     lines = row_headings
@@ -102,14 +111,16 @@ def _text_table(table: Table) -> Iterator[str]:
             yield from [*map(str.rstrip, lines), ""]  # The other columns go in a block below.
             lines = row_headings
         lines = [a + pad(b, gap + width, right=True) for a, b in zip(lines, column, strict=True)]
+    if is_stacked:
+        yield "affinity".rjust(cell_len(lines[0]))
     yield from map(str.rstrip, lines)
 
 
 def _aligned(cells: list[str]) -> list[str]:
-    """Keep the means in line, whether or not they have an interval."""
-    parts = [cell.partition(" ±") for cell in cells]
-    width = max(len(space + margin) for _, space, margin in parts)
-    return [mean + pad(space + margin, width) for mean, space, margin in parts]
+    """Keep the figures in line, whether or not an interval or a change follows them."""
+    tails = [_TAIL.findall(cell)[0] for cell in cells]
+    width = max(map(len, tails))
+    return [cell + " " * (width - len(tail)) for cell, tail in zip(cells, tails, strict=True)]
 
 
 def _escaped(text: str) -> str:

@@ -95,10 +95,10 @@ def setting_notes(results: list[Result]) -> list[str]:
         notes.append(f"wait: for how long a destroyed QP's number is kept back{unit}.")
     elif units:
         notes.append(wait_note(results[0].time_wait, units))
-    return notes + _starting_state_notes(results)
+    return notes + starting_state_notes(results)
 
 
-def _starting_state_notes(results: list[Result]) -> list[str]:
+def starting_state_notes(results: list[Result]) -> list[str]:
     counts: dict[str, int] = {}
     for each in results:
         is_simulated = each.peak_cq_bank_load is not None  # Under `actual` that is unknown.

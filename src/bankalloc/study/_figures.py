@@ -31,9 +31,10 @@ from bankalloc.formats._source import warn
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._captions import axis_settings, differences_of, seed_count
 from bankalloc.study._metrics import Result
-from bankalloc.study._summary import WORST_OF, Conditions, conditions_of, summarize, worst
+from bankalloc.study._summary import Conditions, conditions_of, shown_summaries, summarize
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
+_MAX_TALL_ROWS = 4
 _GAP = 0.16  # Between strips, as a part of the room that each has.
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 # Each series also has its own marker, which is hollow so that none is hidden.
@@ -96,7 +97,9 @@ def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
         styles[name].style.update(_LEVEL)
 
     unlike = differences_of(results)
+    is_compact = len(rows) > _MAX_TALL_ROWS  # The rows are then low, and share their axes' labels.
     row_height = max(0.42 * min(len(strategies), _MAX_STRIPS) + 0.8, 0.13 * len(strategies), 3.1)
+    row_height *= 0.5 if is_compact else 1
     height = row_height * len(rows) + 0.5 + 0.2 * (ceil((len(styles) + 1) / 4) + len(notes))
     figure = _new_figure(11, height)
     grid = figure.add_gridspec(len(rows), 3, width_ratios=(9, 3, 6))
@@ -112,6 +115,11 @@ def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
         strips.set_title(title, loc="left", fontweight="bold")
         _draw_strips(strips, firsts, labels)
         _draw_tradeoff(tradeoff, row, styles)
+        if is_compact:
+            tradeoff.set_ylabel(f"imbalance\nby {firsts[0].weight}")
+            if place < len(rows) - 1:
+                peaks.set_xlabel("")
+                tradeoff.set_xlabel("")
     how_to_read = "A strip has a line for each bank, from 0 down: one shade is even."
     how_to_read += " It shows the first seed." if seed_count(results) > 1 else ""
     _annotate(figure, results, [*notes, how_to_read], {n: each.style for n, each in styles.items()})
@@ -137,7 +145,7 @@ def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
         _draw_curve(panels[0], summarize(row, "affinity_floor"), places, _FLOOR)
         for n, (metric, label) in enumerate(_AXIS_LABELS.items()):
             panels[n].sharey(first_rows.setdefault(row[0].workload, panels)[n])
-            summaries = worst(row, metric) if metric in WORST_OF else summarize(row, metric)
+            summaries = shown_summaries(row, metric)
             for name, style in styles.items():
                 _draw_curve(panels[n], [s for s in summaries if s.strategy == name], places, style)
             panels[n].set_xticks(list(ticks), list(ticks.values()))
@@ -186,7 +194,7 @@ def _annotate(figure: Figure, results: list[Result], notes: Sequence[str], style
         lines.append(f"Means of {seeds} seeds, with bars for 95% intervals. A peak is the highest.")
     figure.suptitle("\n".join(fill(line, 125, break_on_hyphens=False) for line in lines))
     if any(result.affinity_floor is not None for result in results):
-        styles = styles | {"floor at full affinity": _FLOOR}
+        styles = styles | {"affinity floor": _FLOOR}
     handles, names = [Line2D([], [], **each) for each in styles.values()], shortened(styles, 30)
     figure.legend(handles, list(names.values()), loc="outside lower center", ncols=4, frameon=False)
 
@@ -240,7 +248,7 @@ def _draw_strips(panel: Axes, results: list[Result], labels: dict[str, str]) -> 
             )
     if mesh is not None:
         ticks = MaxNLocator(4, integer=True)
-        panel.figure.colorbar(mesh, ax=panel, ticks=ticks, label="live QPs in the bank", pad=0.015)
+        panel.figure.colorbar(mesh, ax=panel, ticks=ticks, label="live QPs", pad=0.015)
     panel.set_ylim(len(results), 0)
     panel.set_yticks([n + 0.5 for n in range(len(results))], [labels[r.strategy] for r in results])
     panel.tick_params(axis="y", length=0)
@@ -257,7 +265,7 @@ def _draw_peaks(
     """Each bar is beside its strategy's strip. If some have none, the bars are named."""
     colours = {name: style["color"] for members, style in series.values() for name in members}
     for place, (strategy, runs) in enumerate(row.items()):
-        if (peak := worst(runs, "peak_bank_load")[0].mean) is not None:
+        if (peak := shown_summaries(runs, "peak_bank_load")[0].mean) is not None:
             bar = panel.barh(place + 0.5, peak, 0.5, color=colours[strategy])
             panel.bar_label(bar, [f"{peak:,.0f}"], padding=2)
     named = row if len(row) > _MAX_STRIPS else {}

@@ -99,8 +99,14 @@ def summarize(
     return summaries
 
 
-def worst(results: Iterable[Result], metric: str) -> list[Summary]:
-    """As `summarize`, but with the worst value in place of the mean, which would hide a risk."""
+def shown_summaries(results: Iterable[Result], metric: str) -> list[Summary]:
+    """Return what a table or a figure shows of a metric. That is usually what `summarize` gives.
+
+    But a cache must hold the highest peak, and one early reuse is a risk, so those metrics have the
+    worst value in place of the mean.
+    """
+    if metric not in WORST_OF:
+        return summarize(results, metric)
     summaries = []
     for (each, strategy), runs in _cells(results).items():
         known = [value for run in runs.values() if (value := getattr(run, metric)) is not None]
