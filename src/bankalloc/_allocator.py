@@ -1,12 +1,12 @@
 """`BankAllocator`: pick the least-loaded bank, then a free ID in it."""
 
-from collections.abc import Iterable, Mapping
 from operator import index
 from typing import Any, SupportsIndex, cast
 
 from bankalloc._core import Engine, fast_path, snapshots
-from bankalloc._core.arguments import NONE, Reuse, integer
+from bankalloc._core.arguments import NONE, Among, BankLoads, Integers, Masks, Reuse, integer
 from bankalloc._core.layout import layout_for
+from bankalloc._core.snapshots import Snapshot
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
 
 MAX_SIZE = 2**31
@@ -39,7 +39,7 @@ class BankAllocator(snapshots.AllocatorBase):
         *,
         reserved: SupportsIndex = 0,
         reuse: Reuse = "lowest",
-        bank_masks: Iterable[SupportsIndex] | None = None,
+        bank_masks: Integers | None = None,
     ) -> None:
         stop = integer("size", size, 1, MAX_SIZE)
         layout = layout_for(num_banks, bank_masks)
@@ -59,7 +59,7 @@ class BankAllocator(snapshots.AllocatorBase):
         return BankAllocator(size, 4, reserved=reserved, reuse="lowest")
 
     @fast_path
-    def alloc(self, among: Iterable[SupportsIndex] | None = None) -> int:
+    def alloc(self, among: Integers | None = None) -> int:
         """Take an ID from the least-loaded bank that has one, of all or of those in `among`.
 
         Ties go to the lowest bank. O(log banks + log live), plus the length of `among`.
@@ -121,9 +121,7 @@ class BankAllocator(snapshots.AllocatorBase):
             raise InUseError(f"ID {number} is {state}")
         return number
 
-    def alloc_many(
-        self, count: SupportsIndex, among: Iterable[SupportsIndex] | None = None
-    ) -> list[int]:
+    def alloc_many(self, count: SupportsIndex, among: Integers | None = None) -> list[int]:
         """The IDs that `count` calls of `alloc(among)` give: all of them, or none.
 
         Raises:
@@ -138,7 +136,7 @@ class BankAllocator(snapshots.AllocatorBase):
         return ids
 
     @fast_path
-    def free_many(self, ids: Iterable[SupportsIndex]) -> None:
+    def free_many(self, ids: Integers) -> None:
         """Give back all of `ids`, or none. `ids` may read this allocator as it goes.
 
         Raises:
@@ -165,7 +163,8 @@ class BankAllocator(snapshots.AllocatorBase):
             NoSpaceError: there is no such block.
             ValueError: `count` or `align` is below 1.
         """
-        length, step = integer("count", count, 1), integer("align", align, 1)
+        length = integer("count", count, 1)
+        step = integer("align", align, 1)
         start = (
             NONE if length > self.size else self._engine.alloc_block(length, min(step, self.size))
         )
@@ -181,7 +180,7 @@ class BankAllocator(snapshots.AllocatorBase):
         return self._engine.layout.bank_of(integer("id", id, 0, self.size - 1))
 
     @property
-    def loads(self) -> tuple[int, ...]:
+    def loads(self) -> BankLoads:
         """The live and reserved IDs in each bank."""
         return self._engine.loads()
 
@@ -206,7 +205,7 @@ class BankAllocator(snapshots.AllocatorBase):
         return self._engine.layout.num_banks
 
     @property
-    def bank_masks(self) -> tuple[int, ...] | None:
+    def bank_masks(self) -> Masks | None:
         """The mask of each bit of a bank's number, or None where a bank is `id % num_banks`."""
         return self._engine.layout.masks
 
@@ -225,7 +224,7 @@ class BankAllocator(snapshots.AllocatorBase):
         return snapshots.of_bank_allocator(self._engine)
 
     @staticmethod
-    def restore(data: Mapping[str, Any]) -> "BankAllocator":
+    def restore(data: Snapshot) -> "BankAllocator":
         """A new allocator that goes on where the snapshot was taken.
 
         Raises:
@@ -233,7 +232,7 @@ class BankAllocator(snapshots.AllocatorBase):
         """
         return snapshots.load(data, "BankAllocator", 3, _from_snapshot)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _unpickle, (BankAllocator.snapshot(self), type(self)), self.__getstate__() or None
 
     def __contains__(self, id: object) -> bool:
@@ -248,14 +247,14 @@ class BankAllocator(snapshots.AllocatorBase):
             f" reserved={self.reserved} reuse={self.reuse!r}, {len(self)} live{retired}>"
         )
 
-    def _checked_banks(self, among: Iterable[SupportsIndex]) -> tuple[int, ...]:
+    def _checked_banks(self, among: Integers) -> Among:
         last = self.num_banks - 1
         banks = {integer("a bank", bank, 0, last) for bank in among}
         if not banks:
             raise ValueError("among must name at least one bank")
         return tuple(banks)
 
-    def _no_space(self, wanted: int, among: tuple[int, ...] | None) -> NoSpaceError:
+    def _no_space(self, wanted: int, among: Among) -> NoSpaceError:
         room = min(self._engine.room(among), wanted - 1)  # Another thread may have freed some.
         lack = "no free ID" if room == 0 else f"{wanted} IDs wanted but only {room} free"
         if among is not None:
@@ -274,7 +273,7 @@ class BankAllocator(snapshots.AllocatorBase):
         return NotAllocatedError(f"cannot {verb} ID {id}: it is {state or 'not allocated'}")
 
 
-def _from_snapshot(data: Mapping[str, Any]) -> BankAllocator:
+def _from_snapshot(data: Snapshot) -> BankAllocator:
     allocator = BankAllocator(**snapshots.arguments(data))
     snapshots.set_cursors(allocator._engine, data)
     for id in snapshots.numbers(data, "live"):
@@ -284,6 +283,6 @@ def _from_snapshot(data: Mapping[str, Any]) -> BankAllocator:
     return allocator
 
 
-def _unpickle(data: Mapping[str, Any], cls: type[BankAllocator] = BankAllocator) -> BankAllocator:
+def _unpickle(data: Snapshot, cls: type[BankAllocator] = BankAllocator) -> BankAllocator:
     """Stored pickles name this function, so it must stay in this module."""
     return cls._with_engine(BankAllocator.restore(data)._engine)

@@ -38,6 +38,11 @@ def plural(noun: str, count: float) -> str:
     return noun if count == 1 else f"{noun}s"
 
 
+def counted(count: float, noun: str) -> str:
+    """Return a count with its noun, as in "1,024 QPs"."""
+    return f"{count:,} {plural(noun, count)}"
+
+
 def raised_at(error: BaseException) -> tuple[str, int | None]:
     """Return the file and line at which an error was first raised, here or in a worker."""
     import traceback  # It is slow to import, and only a failure needs it.

@@ -1,12 +1,12 @@
 """`Ida`: one space of IDs, with the interface of Linux's ID allocator."""
 
-from collections.abc import Mapping
 from operator import index
 from typing import Any, SupportsIndex, cast
 
 from bankalloc._core import Engine, fast_path, snapshots
 from bankalloc._core.arguments import NONE, integer
 from bankalloc._core.layout import Layout
+from bankalloc._core.snapshots import Snapshot
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
 
 MAX_ID = 2**31 - 1
@@ -37,7 +37,8 @@ class Ida(snapshots.AllocatorBase):
             NoSpaceError: the range is full or empty.
             ValueError: a bound is negative.
         """
-        low, high = integer("min", min, 0), integer("max", max, 0)
+        low = integer("min", min, 0)
+        high = integer("max", max, 0)
         id = self._engine.alloc_range(low, MAX_ID if high > MAX_ID else high)
         if id == NONE:
             raise NoSpaceError(f"no free ID in {low}..{high}")
@@ -84,7 +85,8 @@ class Ida(snapshots.AllocatorBase):
 
     def find_first_range(self, min: SupportsIndex, max: SupportsIndex) -> int | None:
         """The lowest live ID in `min..max`, or None. A negative bound is a ValueError."""
-        low, high = integer("min", min, 0), integer("max", max, 0)
+        low = integer("min", min, 0)
+        high = integer("max", max, 0)
         id = NONE if low > MAX_ID else self._engine.next_live(0, low)
         return None if id == NONE or id > high else id
 
@@ -98,7 +100,7 @@ class Ida(snapshots.AllocatorBase):
         return {"version": 1, "kind": "Ida", "live": sorted(live)}
 
     @staticmethod
-    def restore(data: Mapping[str, Any]) -> "Ida":
+    def restore(data: Snapshot) -> "Ida":
         """A new allocator that goes on where the snapshot was taken.
 
         Raises:
@@ -106,7 +108,7 @@ class Ida(snapshots.AllocatorBase):
         """
         return snapshots.load(data, "Ida", 1, _from_snapshot)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _unpickle, (Ida.snapshot(self), type(self)), self.__getstate__() or None
 
     def __contains__(self, id: object) -> bool:
@@ -116,7 +118,7 @@ class Ida(snapshots.AllocatorBase):
         return f"<Ida, {self._engine.count_live()} live>"
 
 
-def _from_snapshot(data: Mapping[str, Any]) -> Ida:
+def _from_snapshot(data: Snapshot) -> Ida:
     ida = Ida()
     for id in snapshots.numbers(data, "live"):
         if not ida._engine.claim(integer("id", id, 0, MAX_ID)):
@@ -124,6 +126,6 @@ def _from_snapshot(data: Mapping[str, Any]) -> Ida:
     return ida
 
 
-def _unpickle(data: Mapping[str, Any], cls: type[Ida] = Ida) -> Ida:
+def _unpickle(data: Snapshot, cls: type[Ida] = Ida) -> Ida:
     """Stored pickles name this function, so it must stay in this module."""
     return cls._with_engine(Ida.restore(data)._engine)

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from bankalloc.cli import _terminal
 from bankalloc.sim import STRATEGIES, Geometry
-from bankalloc.study import WORKLOADS, compare
+from bankalloc.study import WORKLOADS, compare, summarize
 from tests.support import BUNDLED, DATA, still_defined
 
 KEYS = [
@@ -393,7 +393,7 @@ def test_all_leaves_out_what_does_not_fit_one_device_and_standard_input_is_swept
 def test_a_mix_goes_into_every_command_and_a_table_names_it_once(run):
     mix = "storage+all-to-all:ranks=16:start=20:hold=40"
     out = run("compare", mix, "--weight", "time", "--qp-banks", "8,16").out
-    assert (out.count(mix), out.splitlines()[2].split()[:3]) == (1, ["mix", "synthetic", "8"])
+    assert (out.count(mix), out.splitlines()[3].split()[:3]) == (1, ["mix", "synthetic", "8"])
     assert max(map(len, out.splitlines())) <= 80
     trace = run("workload", mix).out
     (direct,) = results(run("compare", "--workload", mix, "--strategy", "ida", "--format", "json"))

@@ -1,13 +1,20 @@
 """The types, defaults and checks that the allocators' arguments share."""
 
+from collections.abc import Iterable
 from operator import index
-from typing import Literal, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
+Integers = Iterable[SupportsIndex]
+Among = tuple[int, ...] | None  # These are distinct banks, or None for all of them.
+BankLoads = tuple[int, ...]  # This has a count for each bank.
+Masks = tuple[int, ...]  # This has a mask for each bit of a bank's number.
+Keywords = dict[str, Any]  # These are the keyword arguments of a call.
 Reuse = Literal["lowest", "cyclic"]
 
 NONE = -1  # What an engine returns in place of an ID, a slot or a bank when there is none.
 
-QP_BANKS, CQ_BANKS = 8, 4
+QP_BANKS = 8
+CQ_BANKS = 4
 
 
 def integer(name: str, value: SupportsIndex, low: int, high: int | None = None) -> int:

@@ -33,7 +33,10 @@ class BlockFinder:
 
     def find(self, count: int, align: int, first: int, stop: int) -> int:
         """The start of the lowest block in `first..stop-1`, or NONE."""
-        self._count, self._align, self._stop, self._steps = count, align, stop, 0
+        self._count = count
+        self._align = align
+        self._stop = stop
+        self._steps = 0
         self._start_from(first)
         self._search(_SHIFTS[-1], 0)
         return self._start if self._start + count <= stop else NONE
@@ -47,7 +50,8 @@ class BlockFinder:
         Returns the longest run that it passed. That includes `longest`, which is for the starts in
         this region that the caller has passed already.
         """
-        index, steps_before = self._start >> shift, self._steps
+        index = self._start >> shift
+        steps_before = self._steps
         end = (index + 1) << shift
         resume_at, noted = self._notes.get((shift, index), {}).get(self._align, (0, 0))
         if noted < self._count and resume_at > self._start:

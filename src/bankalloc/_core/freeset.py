@@ -19,7 +19,8 @@ from bankalloc._core.arguments import NONE
 
 PAGE_SIZE = 256
 
-_FREE, _TAKEN = 0, 1
+_FREE = 0
+_TAKEN = 1
 _EMPTY_PAGE = bytes(PAGE_SIZE)
 
 

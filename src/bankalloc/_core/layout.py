@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import SupportsIndex
 
-from bankalloc._core.arguments import QP_BANKS, integer
+from bankalloc._core.arguments import QP_BANKS, Integers, Masks, integer
 
 MAX_MASKS = 12
 MAX_BANKS = 4096
@@ -16,7 +16,7 @@ MAX_BANKS = 4096
 class Layout:
     """The default: an ID's bank is `id % num_banks`."""
 
-    def __init__(self, num_banks: int, masks: tuple[int, ...] | None = None) -> None:
+    def __init__(self, num_banks: int, masks: Masks | None = None) -> None:
         self.num_banks = num_banks
         self.masks = masks
 
@@ -47,14 +47,15 @@ class MaskedLayout(Layout):
     it. So an ID with its pivots removed is its slot, and slots keep the order of their IDs.
     """
 
-    masks: tuple[int, ...]
+    masks: Masks
 
-    def __init__(self, masks: tuple[int, ...]) -> None:
+    def __init__(self, masks: Masks) -> None:
         super().__init__(2 ** len(masks), masks)
         self.pivots: list[int] = []  # As powers of two, ascending.
         self._flips = {0: 0}  # By bank: its ID that has only pivots set.
         for bit in (2**n for n in range(31)):
-            if (change := self.bank_of(bit)) not in self._flips:
+            change = self.bank_of(bit)
+            if change not in self._flips:
                 self._flips |= {bank ^ change: id | bit for bank, id in self._flips.items()}
                 self.pivots.append(bit)
 
@@ -94,7 +95,7 @@ class MaskedLayout(Layout):
 
 def layout_for(
     count: SupportsIndex | None,
-    masks: Iterable[SupportsIndex] | None,
+    masks: Integers | None,
     names: tuple[str, str] = ("num_banks", "bank_masks"),
     default: int = QP_BANKS,
 ) -> Layout:

@@ -10,10 +10,11 @@ from heapq import merge
 from typing import Any, Self, TypeVar
 
 from bankalloc._core import Engine, EngineOwner
-from bankalloc._core.arguments import NONE, integer
+from bankalloc._core.arguments import NONE, Keywords, integer
 from bankalloc._errors import BankAllocError, FormatError
 
 T = TypeVar("T")
+Snapshot = Mapping[str, Any]
 
 
 class AllocatorBase(EngineOwner):
@@ -51,7 +52,7 @@ class AllocatorBase(EngineOwner):
         slots.pop("_engine", None)
         return (dict(vars(self)), slots) if slots else dict(vars(self))
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: object) -> None:
         set_attributes(self, state)
 
     @classmethod
@@ -90,9 +91,10 @@ def of_bank_allocator(engine: Engine) -> dict[str, Any]:
     }
 
 
-def arguments(data: Mapping[str, Any]) -> dict[str, Any]:
+def arguments(data: Snapshot) -> Keywords:
     """The arguments that a snapshot's `BankAllocator` was made with."""
-    version, has_masks = data["version"], data.get("bank_masks") is not None
+    version = data["version"]
+    has_masks = data.get("bank_masks") is not None
     if version == 1 and has_masks:
         raise ValueError("it has bank_masks, which need version 2")
     if version < 3 and data.get("retired"):
@@ -104,9 +106,10 @@ def arguments(data: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def set_cursors(engine: Engine, data: Mapping[str, Any]) -> None:
+def set_cursors(engine: Engine, data: Snapshot) -> None:
     layout = engine.layout
-    cursors, expected = numbers(data, "cursors"), layout.num_banks if engine.cyclic else 0
+    cursors = numbers(data, "cursors")
+    expected = layout.num_banks if engine.cyclic else 0
     if len(cursors) != expected:
         raise ValueError(f"it has {len(cursors)} cursors, not {expected}")
     for bank, cursor in enumerate(cursors):
@@ -114,7 +117,7 @@ def set_cursors(engine: Engine, data: Mapping[str, Any]) -> None:
         engine.set_cursor(bank, integer(f"the cursor of bank {bank}", cursor, start, stop))
 
 
-def load(data: object, kind: str, latest: int, build: Callable[[Mapping[str, Any]], T]) -> T:
+def load(data: object, kind: str, latest: int, build: Callable[[Snapshot], T]) -> T:
     """Check the version and kind, and call `build`. Whatever it rejects becomes a FormatError."""
     try:
         if not isinstance(data, Mapping):
@@ -132,7 +135,7 @@ def load(data: object, kind: str, latest: int, build: Callable[[Mapping[str, Any
         raise FormatError(f"bad {kind} snapshot: {error}") from None
 
 
-def number(data: Mapping[str, object], key: str) -> int:
+def number(data: Snapshot, key: str) -> int:
     """The integer under `key`. JSON's `true` is not one."""
     value = data[key]
     if type(value) is not int:
@@ -140,7 +143,7 @@ def number(data: Mapping[str, object], key: str) -> int:
     return value
 
 
-def numbers(data: Mapping[str, object], key: str) -> list[int]:
+def numbers(data: Snapshot, key: str) -> list[int]:
     """The list of integers under `key`."""
     values = data[key]
     if not isinstance(values, list) or any(type(value) is not int for value in values):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, astuple
 from itertools import groupby
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -13,7 +13,7 @@ from bankalloc import ENGINE, study
 from bankalloc.cli import _options as opt
 from bankalloc.cli._tables import Format, Row, Table, paragraph, print_tables
 from bankalloc.cli._terminal import print_csv, progress
-from bankalloc.study._bench import DEFAULT_LIVE, DEFAULT_WAITS, BenchResult
+from bankalloc.study._bench import DEFAULT_LIVE, DEFAULT_WAITS, BenchResult, setting_of
 from bankalloc.study._plots import check_target
 
 _COLUMNS = ["ns/pair", "bytes/ID", "imbalance", "reuse", "failures"]
@@ -57,8 +57,15 @@ def bench(
     fills = DEFAULT_LIVE if live is None else opt.numbers("live", live, str)
     waits = opt.numbers("time_wait", time_wait, int)
     with progress(unit="pairs") as update:
-        given: Any = {"size": size, "num_banks": banks, "live": fills, "time_wait": waits}
-        results = study.bench(opt.factories(allocator), seed=seed, progress=update, **given)
+        results = study.bench(
+            opt.factories(allocator),
+            size=size,
+            num_banks=banks,
+            live=fills,
+            time_wait=waits,
+            seed=seed,
+            progress=update,
+        )
     try:
         if format == "csv":
             print_csv(asdict(results[0]), map(astuple, results))
@@ -76,12 +83,8 @@ def bench(
             study.plot(results, plot)
 
 
-def _setting(result: BenchResult) -> str:
-    return f"{result.live:,} live, wait {result.time_wait:,}"
-
-
 def _tables(results: list[BenchResult]) -> Iterator[Table]:
-    for setting, group in groupby(results, _setting):
+    for setting, group in groupby(results, setting_of):
         yield Table(f"{setting}:", _COLUMNS, list(map(_row, group)), [], ["allocator"])
 
 
@@ -98,7 +101,7 @@ def _answer(results: list[BenchResult]) -> Table:
             lines.append(f"{cost}: banked takes {' to '.join(ends)} times as much as ida.")
     for rows in idas, bankeds:
         worst = max(rows, key=lambda each: each.imbalance or 0)
-        figure = f"{worst.imbalance:.2f}, at {_setting(worst)}"
+        figure = f"{worst.imbalance:.2f}, at {setting_of(worst)}"
         lines.append(f"Worst imbalance of {worst.allocator}: {figure}.")
     return paragraph("What banking costs and gains against an IDA:", lines)
 
@@ -109,7 +112,7 @@ def _row(result: BenchResult) -> Row:
         f"{result.ns_per_pair:.0f}",
         "-" if result.bytes_per_id is None else f"{result.bytes_per_id:.1f}",
         "-" if result.imbalance is None else f"{result.imbalance:.2f}",
-        f"none in {result.pairs}" if distance is None else distance,
-        result.failures,
+        f"none in {result.pairs}" if distance is None else str(distance),
+        str(result.failures),
     ]
-    return Row([result.allocator], list(map(str, cells)))
+    return Row([result.allocator], cells)

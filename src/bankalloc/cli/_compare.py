@@ -18,7 +18,7 @@ from bankalloc.cli._terminal import print_csv, progress
 from bankalloc.sim import STRATEGIES, Geometry
 from bankalloc.sim._refusal import refusal_for
 from bankalloc.sim._strategies._factory import FactoryStrategyClass
-from bankalloc.study._compare import DEFAULT_STRATEGIES, execute, plan
+from bankalloc.study._compare import DEFAULT_STRATEGIES, StrategySpec, execute, plan
 from bankalloc.study._metrics import COLUMNS
 from bankalloc.study._plots import check_rows, check_target
 from bankalloc.study._settings import combinations
@@ -82,9 +82,11 @@ def compare(
     sweep = combinations(geometries, waits, seed=seed, weight=weight, time=time)
     if plot and len(sweep) == 1:  # The figure of a sweep does not show the loads over time.
         sweep = [replace(sweep[0], history=True)]
-    traces, names = traces or [], workload or []
+    traces = traces or []
+    names = workload or []
     workloads = _workloads(traces, names)
-    files, is_sweep = files_of(workloads, device, repair), len(workloads) > len(traces + names)
+    files = files_of(workloads, device, repair)
+    is_sweep = len(workloads) > len(traces + names)
     strategies = _strategies(strategy or [], allocator)
     optional = [each for each in STRATEGIES if each in strategies and each not in (strategy or [])]
     runs = plan(workloads or None, strategies, sweep, seeds or 1, optional, files, is_sweep)
@@ -120,9 +122,9 @@ def _check_is_no_input(output: Path, workloads: list[Named]) -> None:
                 raise ValueError(f"cannot plot to {output}: that would overwrite the input {path}")
 
 
-def _strategies(specs: list[str], allocators: list[str] | None) -> list[object]:
+def _strategies(specs: list[str], allocators: list[str] | None) -> list[StrategySpec]:
     opt.find_modules_here(specs)
-    chosen: list[object] = []
+    chosen: list[StrategySpec] = []
     for spec in specs or DEFAULT_STRATEGIES:
         chosen += STRATEGIES if spec == "all" else [spec]
     factories = opt.factories(allocators)

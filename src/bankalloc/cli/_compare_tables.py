@@ -5,12 +5,13 @@ each metric gets a table, with workloads down and strategies across.
 """
 
 from collections.abc import Iterator
-from math import ceil, log10
+from math import ceil, inf, log10
 from statistics import median
 from typing import NamedTuple
 
 from bankalloc.cli._tables import FLOOR, Row, Table, paragraph, row_names
-from bankalloc.study import Result, Summary, summarize
+from bankalloc.cli._terminal import Lines
+from bankalloc.study import Summary, summarize
 from bankalloc.study._captions import (
     caveats,
     differences_of,
@@ -19,6 +20,7 @@ from bankalloc.study._captions import (
     starting_state_notes,
     with_short_names,
 )
+from bankalloc.study._metrics import Results
 from bankalloc.study._summary import WORST_OF, Conditions, conditions_of, shown_summaries
 
 _MAX_ZERO_ROWS = 4
@@ -68,7 +70,7 @@ class _Cell(NamedTuple):
     change: float | None  # From the baseline's figure, as a part of that.
 
 
-def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[Table]:
+def tables(results: Results, intervals: bool, baseline: str | None) -> Iterator[Table]:
     results, mixes = with_short_names(results)
     metrics = [each for each in _TOPICS if _applies(each, results)]
     method = list(_method(results, intervals, baseline))
@@ -83,7 +85,6 @@ def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iter
             continue
         table = _table_of(results, metric, baseline)
         if metric == "imbalance":
-            _add_floor(table, results)
             table.notes.extend(method)
         elif metric == "failures" and baseline is None:
             _fold_zeros(table)
@@ -92,42 +93,46 @@ def tables(results: list[Result], intervals: bool, baseline: str | None) -> Iter
         settings = starting_state_notes(results)
 
 
-def _applies(metric: str, results: list[Result]) -> bool:
+def _applies(metric: str, results: Results) -> bool:
     if metric == "min_reuse_seconds" and not any(result.time_wait for result in results):
         return False
     says_nothing = (None, 1) if metric == "probes_per_alloc" else (None,)
     return any(getattr(result, metric) not in says_nothing for result in results)
 
 
-def _one_table(results: list[Result], metrics: list[str], baseline: str | None) -> Table:
-    first, metrics = results[0], list(dict.fromkeys([*_ALWAYS, *metrics]))
+def _one_table(results: Results, metrics: list[str], baseline: str | None) -> Table:
+    first = results[0]
+    metrics = list(dict.fromkeys([*_ALWAYS, *metrics]))
     topics = [_TOPICS[metric] for metric in metrics]
     columns = [_cells(results, metric, baseline) for metric in metrics]
     rows = [Row([key[1]], [column[key].text for column in columns]) for key in columns[0]]
     notes = [f"{each.column}: {each.meaning}. {each.how_to_read}".strip() for each in topics]
-    if (floor := _floors(results)[conditions_of(first)]) is not None:
-        rows.append(Row([FLOOR], [f"{floor:.2f}", *[""] * len(metrics[1:])]))
+    for floor in _floors(results).values():
+        rows.append(Row([FLOOR], [floor, *[""] * len(metrics[1:])]))
         notes.append(_FLOOR_NOTE)
     notes.append("The peaks size each bank's cache. No figure here is an adapter's speed.")
-    if (seeds := seed_count(results)) > 1:
+    seeds = seed_count(results)
+    if seeds > 1:
         notes.append(f"Peaks are the highest over {seeds} seeds, and reuse is the least.")
     notes += [_TIME_NOTE] if "ns_per_event" in metrics else []
     heading = f"Balance, peaks and affinity on {first.workload} ({first.source})"
     return Table(heading, [each.column for each in topics], rows, notes, ["strategy"])
 
 
-def _table_of(results: list[Result], metric: str, baseline: str | None) -> Table:
+def _table_of(results: Results, metric: str, baseline: str | None) -> Table:
     sources = {result.workload: result.source for result in results}
     strategies = list(dict.fromkeys(result.strategy for result in results))
     cells = _cells(results, metric, baseline)
+    floors = _floors(results) if metric == "imbalance" else {}
+    columns = [*strategies, FLOOR] if floors else strategies
     rows = []
     for each, settings in differences_of(results).items():
         labels = [each.workload, sources[each.workload], *map(str, settings.values())]
         texts = [cells[each, name].text if (each, name) in cells else "-" for name in strategies]
-        rows.append(Row(labels, texts))
+        rows.append(Row(labels, [*texts, floors.get(each, "-")] if floors else texts))
 
     if baseline is not None and len(sources) > 1:
-        changes: dict[str, list[float]] = {name: [] for name in strategies}
+        changes: dict[str, list[float]] = {name: [] for name in columns}
         for (_, name), cell in cells.items():
             if cell.change is not None:
                 changes[name].append(cell.change)
@@ -137,18 +142,18 @@ def _table_of(results: list[Result], metric: str, baseline: str | None) -> Table
             rows.append(Row([label, *[""] * len(labels[1:])], texts))
 
     column, _, meaning, ending = _TOPICS[metric]
-    notes = [_TIME_NOTE] if metric == "ns_per_event" else []
+    notes = [_TIME_NOTE] if metric == "ns_per_event" else [_FLOOR_NOTE] if floors else []
     seeds = seed_count(results)
     if metric in WORST_OF and seeds > 1:
         which = "least" if WORST_OF[metric] is min else "highest"
         notes.append(f"Each figure is the {which} over {seeds} seeds.")
     title = "Balance" if metric == "imbalance" else column[0].upper() + column[1:]
     heading = f"{title}: {meaning}. {ending}".strip()
-    return Table(heading, strategies, rows, notes, ["workload", "source", *settings])
+    return Table(heading, columns, rows, notes, ["workload", "source", *settings])
 
 
 def _cells(
-    results: list[Result], metric: str, baseline: str | None
+    results: Results, metric: str, baseline: str | None
 ) -> dict[tuple[Conditions, str], _Cell]:
     """Return each strategy's own figure, and then its change from the baseline's."""
     summaries = shown_summaries(results, metric)
@@ -186,24 +191,16 @@ def _margin(summary: Summary, digits: str, unit: float = 1) -> str:
     return f" ±{(summary.high - summary.mean) / unit:{digits}}"
 
 
-def _floors(results: list[Result]) -> dict[Conditions, float | None]:
-    """Refusals change a run's floor, so this gives the lowest."""
-    floors: dict[Conditions, list[float]] = {conditions_of(result): [] for result in results}
+def _floors(results: Results) -> dict[Conditions, str]:
+    """Return the floor under each of the conditions. Refusals change it, so this is the lowest."""
+    lowest: dict[Conditions, float] = {}
     for summary in summarize(results, "affinity_floor"):
-        floors[conditions_of(summary)] += [] if summary.mean is None else [summary.mean]
-    return {each: min(found, default=None) for each, found in floors.items()}
+        each = conditions_of(summary)
+        lowest[each] = min(lowest.get(each, inf), summary.mean or inf)
+    return {each: f"{floor:.2f}" for each, floor in lowest.items() if floor < inf}
 
 
-def _add_floor(table: Table, results: list[Result]) -> None:
-    if any(floors := _floors(results).values()):
-        table.columns.append(FLOOR)
-        texts = [f"{floor:.2f}" if floor else "-" for floor in floors]
-        for row, text in zip(table.rows, [*texts, "", ""], strict=False):  # Two may be changes.
-            row.cells.append(text)
-        table.notes.append(_FLOOR_NOTE)
-
-
-def _method(results: list[Result], intervals: bool, baseline: str | None) -> Iterator[str]:
+def _method(results: Results, intervals: bool, baseline: str | None) -> Lines:
     weights = dict.fromkeys(result.weight for result in results)
     short = row_names(result.workload for result in results)
     for weight in weights:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from bankalloc._core.arguments import Keywords
 from bankalloc.sim import STRATEGIES, Geometry, _specs
 from bankalloc.sim._strategies import FROM_TRACE, imported
 from bankalloc.sim._strategies._factory import Factory
@@ -49,7 +50,7 @@ Repair = Annotated[
 ]
 
 
-def _flag(name: str, kind: Any, metavar: str, help: str) -> dict[str, Any]:
+def _flag(name: str, kind: Any, metavar: str, help: str) -> Keywords:
     default = getattr(Geometry(), name)
     text = help if default is None else f"{help}  [default: {default}]"
     return {name: Annotated[kind | None, Option(metavar=metavar, help=text)]}

@@ -5,12 +5,12 @@ so here the columns that do not fit go in another block below.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
 
-from bankalloc.cli._terminal import WIDTH, pad, wrapped
+from bankalloc.cli._terminal import WIDTH, Lines, pad, wrapped
 from bankalloc.formats._output import printable, shortened
 
 Format = Literal["table", "markdown", "json", "csv"]
@@ -53,14 +53,14 @@ def row_names(names: Iterable[str]) -> dict[str, str]:
     return shortened(names, 34, cell_len)
 
 
-def _text_lines(table: Table) -> Iterator[str]:
+def _text_lines(table: Table) -> Lines:
     yield from wrapped([table.heading])
     if table.rows:
         yield from _text_table(table)
     yield from wrapped(table.notes)
 
 
-def _markdown_lines(table: Table) -> Iterator[str]:
+def _markdown_lines(table: Table) -> Lines:
     yield _escaped(table.heading)
     if table.rows:
         yield from ["", *_markdown_table(table)]
@@ -68,7 +68,7 @@ def _markdown_lines(table: Table) -> Iterator[str]:
         yield from ["", *(f"- {_escaped(note)}" for note in table.notes)]
 
 
-def _markdown_table(table: Table) -> Iterator[str]:
+def _markdown_table(table: Table) -> Lines:
     """The cells are padded, so that the source reads as a table in a plain mail too."""
     left = min(len(table.label_headings), 2)  # How many columns are aligned to the left.
     rows = [[*table.label_headings, *table.columns]]
@@ -81,7 +81,7 @@ def _markdown_table(table: Table) -> Iterator[str]:
         yield f"| {' | '.join(cells)} |"
 
 
-def _text_table(table: Table) -> Iterator[str]:
+def _text_table(table: Table) -> Lines:
     names = row_names(row.labels[0] for row in table.rows)
     labels = [["", "", *table.label_headings[2:]][: len(table.label_headings)]]
     labels += [[names[row.labels[0]], *row.labels[1:]] for row in table.rows]

@@ -15,6 +15,7 @@ from bankalloc.formats._output import escape_formula, printable, shortened
 WIDTH = 80
 _PROGRESS_DELAY = 0.5  # Seconds before progress is shown.
 
+Lines = Iterator[str]
 TableOrJson = Literal["table", "json"]
 
 
@@ -31,7 +32,7 @@ def pad(text: str, width: int, right: bool = False) -> str:
     return padding + text if right else text + padding
 
 
-def wrapped(paragraphs: Iterable[str]) -> Iterator[str]:
+def wrapped(paragraphs: Iterable[str]) -> Lines:
     """Harmless lines that fit the terminal, however wide their characters are."""
     for paragraph in paragraphs:
         for line in textwrap.wrap(printable(paragraph), WIDTH, break_on_hyphens=False):
@@ -51,7 +52,8 @@ def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
 @contextmanager
 def progress(wanted: bool = True, unit: str = "events") -> Iterator[Callable[..., None]]:
     """A function that shows a name, its events, and the runs done and due, on a terminal."""
-    begun, status = monotonic(), None
+    begun = monotonic()
+    status = None
     wanted = wanted and sys.stderr.isatty()  # Now, as rich puts a proxy in its place.
 
     def update(name: str, events: int, runs: tuple[int, int] = (0, 1)) -> None:

@@ -39,7 +39,8 @@ def workload(
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
     write_rows(chain(first, events), sys.stdout, printable if sys.stdout.isatty() else str)
-    if (needed := chosen.device(geometry)) != geometry:
+    needed = chosen.device(geometry)
+    if needed != geometry:
         tell("note", f"this trace is for a smaller device: use it with --num-qps {needed.num_qps}")
 
 
@@ -48,7 +49,8 @@ def _print_list(geometry: Geometry) -> None:
         print(f"{name:<17}{about}")
         if options := workload_options(name):
             print(f"{'':<17}{_specs.label(name, options)}")
-        if (needed := resolve(name).device(geometry)) != geometry:
+        needed = resolve(name).device(geometry)
+        if needed != geometry:
             print(f"{'':<17}as a file, it needs --num-qps {needed.num_qps}")
     print("\nEach, and a file, takes rate=EVENTS_A_SECOND and start=SECONDS.")
     print("A+B runs several at once.")

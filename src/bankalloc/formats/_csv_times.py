@@ -23,10 +23,10 @@ _ISO_DATE = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}[Tt ][0-9]{2}(?!.*[Mm])")
 _DAY_AND_HOUR = re.compile(r"(.{6,20}?)[Tt, ]+([0-9]{1,2})(?=:)")
 # These are for `strptime`, with a space for each separator. A repair takes the first that fits.
 _DAY_FORMATS = [
-    f"{day_and_month} {year}"
-    for day_and_month in ("%d %m", "%m %d", "%d %b", "%b %d", "%d %B", "%B %d")
-    for year in ("%Y", "%y")
-] + ["%Y %m %d", "%y %m %d", "%Y %b %d"]
+    *("%d %m %Y", "%d %m %y", "%m %d %Y", "%m %d %y", "%Y %m %d", "%y %m %d"),
+    *("%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y", "%Y %b %d"),
+    *("%d %B %Y", "%d %B %y", "%B %d %Y", "%B %d %y"),
+]
 
 _NO_TIME = (
     "neither a plain number of seconds, such as 1010.5, nor a date such as 2026-01-05 10:00:07,"

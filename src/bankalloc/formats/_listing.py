@@ -111,10 +111,12 @@ def read_listing(path: Source, *, repair: bool = False) -> dict[str, list[Listed
                 raise FormatError(f"{name}: larger than the limit of 512 MiB for a listing")
     if _is_quoted_printable(text):
         raise quoted_printable(name)
-    lines, report = text.count("\n") + 1, Report(name, "read_listing", repair, warn)
+    lines = text.count("\n") + 1
+    report = Report(name, "read_listing", repair, warn)
     listing = _Listing(text, lines, report)
     if not listing.read_json():
-        listing = _Listing(text := cleaned(text), lines, report)
+        text = cleaned(text)
+        listing = _Listing(text, lines, report)
         listing.read_text()
     if not listing.devices and (what := listing.what_else()):
         raise FormatError(
@@ -132,7 +134,9 @@ class _Listing:
     def __init__(self, text: str, lines: int, report: Report) -> None:
         self.devices: dict[str, dict[object, ListedQp]] = defaultdict(dict)
         self._details: dict[str, dict[object, str]] = defaultdict(dict)  # With the same keys.
-        self._text, self._lines, self._report = text, lines, report
+        self._text = text
+        self._lines = lines
+        self._report = report
         self._loose = ""  # The text, if it is left to the patterns.
         self._first_line = 1
         self._other: str | None = None
@@ -153,8 +157,10 @@ class _Listing:
 
         def add_row(pairs: list[tuple[str, object]]) -> None:
             nonlocal end  # The objects come in the order of their closing braces.
-            start, end = end, cast(re.Match[str], _JSON_TO_BRACE.match(self._text, end)).end()
-            row, found = _Row(), self._text.find('"lqpn"', start, end)
+            start = end
+            end = cast(re.Match[str], _JSON_TO_BRACE.match(self._text, end)).end()
+            row = _Row()
+            found = self._text.find('"lqpn"', start, end)
             row.offset = end - 1 if found < 0 else found
             for key, each in pairs:
                 if isinstance(each, str):
@@ -215,7 +221,8 @@ class _Listing:
             )
 
     def _report_lost_rows(self) -> None:
-        report, tail = self._report, self._loose[-_TAIL_SIZE:]
+        report = self._report
+        tail = self._loose[-_TAIL_SIZE:]
         end = self._origin(len(self._text) - len(tail) + len(tail.rstrip()))
         is_open = self._in_list and not _MISPLACED_END.search(self._loose, self._last.offset)
         if self._broken:
@@ -259,7 +266,8 @@ class _Listing:
             names_device = key in ("link", "dev") or (key == "ifname" and _device(row))
             if row and (names_device or key == "[{" or (key == "{" and "type" in row)):
                 yield row
-                row, closed = _Row(), False
+                row = _Row()
+                closed = False
             closed |= key == "lqpn" and key in row and "type" in row
             # Drivers' fields come later, and may repeat a key.
             if key not in ("[{", "{", "]") and key not in row and not closed:
@@ -272,7 +280,8 @@ class _Listing:
     def _bare_rows(self) -> Iterator[_Row]:
         special = {qpn: type for type, qpn in SPECIAL_QPNS.items()}
         for offset, line in _title_and_lines(self._text)[1]:
-            qpn = None if re.match("0[0-9]", line := line.strip()) else _number(line)  # Maybe hex.
+            line = line.strip()
+            qpn = None if re.match("0[0-9]", line) else _number(line)  # Maybe hex.
             if qpn is None or qpn >= MAX_COUNT:
                 raise FormatError(
                     f"{self._origin(offset)}: this is a list of QPNs, but {line[:40]!r} is not one:"
@@ -303,18 +312,22 @@ class _Listing:
         self._seen.append(row.offset)
 
     def _add_qp(self, row: _Row, device: str, port: str) -> None:
-        comm, pid = row.get("comm"), _number(row.get("pid", "")) or None  # Once 0 for the kernel.
-        if _is_garbled(row.get("pid", "")):  # With its name alone, it would pass for the kernel.
+        comm = row.get("comm")
+        pid_text = row.get("pid", "")
+        pid = _number(pid_text) or None  # Old versions of the tool print 0 for the kernel.
+        if _is_garbled(pid_text):  # With its name alone, it would pass for the kernel.
             comm = None
         elif comm and pid is None:
             comm = comm.removeprefix("[").removesuffix("]")
-        self._garbled += list(filter(_is_garbled, (row.get("pid", ""), port)))[:1]
+        self._garbled += list(filter(_is_garbled, (pid_text, port)))[:1]
         self._has_owners |= comm is not None
-        qpn, type = _number(row["lqpn"]) or 0, sys.intern(row["type"])
+        qpn = _number(row["lqpn"]) or 0
+        type = sys.intern(row["type"])
         qp = ListedQp(qpn, type, _number(port), pid, comm and sys.intern(comm))
         key = (qpn, qp.port) if qp.special else qpn
         details = " ".join([row.get(each, "") for each in _DETAILS]).rstrip()
-        if (first := self.devices[device].setdefault(key, qp)) is not qp:
+        first = self.devices[device].setdefault(key, qp)
+        if first is not qp:
             before = self._details[device].get(key, "")
             pairs = zip(before.split(" "), details.split(" "), strict=False)
             is_same = device != _BARE and first == qp and all(a == b for a, b in pairs if a and b)
@@ -335,7 +348,8 @@ def _title_and_lines(text: str) -> tuple[str, Iterator[tuple[int, str]]]:
     """A list's title, if it has one, and the offset and text of each line that should be a QPN."""
     stripped = ((match.start(), match[0].strip('" ')) for match in re.finditer(".+", text))
     lines = (each for each in stripped if not _FILLER.fullmatch(each[1]))
-    if (first := next(lines, None)) and _NUMBERS_ALONE.fullmatch(first[1]):
+    first = next(lines, None)
+    if first and _NUMBERS_ALONE.fullmatch(first[1]):
         return "", chain([first], lines)
     return first[1] if first else "", lines
 
@@ -348,7 +362,8 @@ def _is_bare(text: str, name: str) -> bool:
         if _QP_FIELD.search(line):
             return False
         first, *others = re.split('"?[\t,;]', line)
-        count, with_columns = count + 1, with_columns + bool(others)
+        count += 1
+        with_columns += bool(others)
         numbers += _number(first.strip()) is not None
     if 2 * numbers <= count or QP_LOOKALIKE.search(title):
         return False

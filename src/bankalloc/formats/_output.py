@@ -16,6 +16,8 @@ from typing import BinaryIO
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _MAX_LINKS = 40
 
+FilePath = str | os.PathLike[str]
+
 
 def printable(name: str, can_show: Callable[[str], object] = str.isprintable) -> str:
     """A name with its control characters written as escapes, so that no terminal acts on them."""
@@ -35,7 +37,7 @@ def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len
     counts = Counter(short.values())
     for clash in [text for text, count in counts.items() if count > 1]:
         alike = [name for name in short if short[name] == clash]
-        shared = _shared_length([texts[name] for name in alike])
+        shared = len(os.path.commonprefix([texts[name] for name in alike]))  # noqa: RUF071
         for name in alike:  # Show the part in which they differ.
             short[name] = _elided("..." + texts[name][max(shared - width // 4, 0) :], width, size)
     taken: set[str] = set()
@@ -46,12 +48,6 @@ def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len
             short[name] = _elided(text, width - len(f" #{count}"), size) + f" #{count}"
         taken.add(short[name])
     return short
-
-
-def _shared_length(texts: list[str]) -> int:
-    """Of the start that all have in common."""
-    differs = (at for at, letters in enumerate(zip(*texts, strict=False)) if len(set(letters)) > 1)
-    return next(differs, min(map(len, texts)))
 
 
 def _elided(text: str, width: int, size: Callable[[str], int]) -> str:
@@ -73,22 +69,24 @@ def unescape_formula(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
+def check_writable(path: FilePath) -> None:
     """Raise the OSError that `replacing` would, without touching the file."""
-    if Path(path).is_dir():
+    target = Path(path)
+    if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
-    if Path(path).is_file() or not Path(path).exists():
+    if target.is_file() or not target.exists():
         try:
-            tempfile.TemporaryFile(dir=Path(path).resolve().parent).close()
+            tempfile.TemporaryFile(dir=target.resolve().parent).close()
         except OSError as error:
             error.filename = os.fspath(path)
             raise
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only if the block succeeds."""
-    if (descriptor := _open_descriptor(Path(path))) is not None:
+    descriptor = _open_descriptor(Path(path))
+    if descriptor is not None:
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
         with open(descriptor, "wb", closefd=False) as file:

@@ -42,13 +42,16 @@ def open_text(source: Source, name: str | None = None) -> Iterator[tuple[str, It
     with ExitStack() as stack:
         file: IO[Any]
         if not isinstance(source, str | os.PathLike):
-            name, file = name or str(getattr(source, "name", "input")), source
+            name = name or str(getattr(source, "name", "input"))
+            file = source
         elif os.fspath(source) == "-":
             if sys.stdin is None:
                 raise FormatError("standard input is closed")
-            name, file = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
+            name = "standard input"
+            file = getattr(sys.stdin, "buffer", sys.stdin)
         else:
-            name, file = name or os.fspath(source), stack.enter_context(open(source, "rb"))
+            name = name or os.fspath(source)
+            file = stack.enter_context(open(source, "rb"))
         # In a non-blocking pipe, a pause looks like the end.
         with suppress(AttributeError, OSError):
             if not file.seekable() and not os.get_blocking(file.fileno()):
@@ -96,7 +99,9 @@ class _Bytes(io.RawIOBase):
     """The bytes of a binary or a text file, in whole buffers. Closing this leaves it open."""
 
     def __init__(self, file: IO[Any]) -> None:
-        self._file, self._held, self._ended = file, b"", False
+        self._file = file
+        self._held = b""
+        self._ended = False
 
     def readable(self) -> bool:
         return True
@@ -104,10 +109,12 @@ class _Bytes(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         # After the end, a terminal would wait for a second Ctrl-D.
         while len(self._held) < len(buffer) and not self._ended:
-            if (data := self._file.read(_READ_SIZE)) is None:
+            data = self._file.read(_READ_SIZE)
+            if data is None:
                 raise FormatError("the input is non-blocking, and has paused: make it blocking")
             self._held += data.encode(errors="backslashreplace") if isinstance(data, str) else data
             self._ended = not data
-        block, self._held = self._held[: len(buffer)], self._held[len(buffer) :]
+        block = self._held[: len(buffer)]
+        self._held = self._held[len(buffer) :]
         buffer[: len(block)] = block
         return len(block)

@@ -4,7 +4,7 @@ from typing import SupportsIndex
 
 from bankalloc._errors import InUseError, NotAllocatedError
 from bankalloc.sim._geometry import Geometry
-from bankalloc.sim._objects import Context, Cq, Qp, QpRequest, new_request, qp_key
+from bankalloc.sim._objects import Context, Cq, Owner, Qp, QpRequest, new_request, qp_key
 from bankalloc.sim._trace import SPECIAL_QPNS, qp_arguments
 
 _MAX_REQUESTS = 4096
@@ -21,13 +21,13 @@ class Inventory:
         self.cq_loads = [0] * geometry.cq_banks
         self.cq_users: dict[Cq | None, int] = {None: 0}
         # What each open context holds, oldest first. The kernel is the context None.
-        self.owned: dict[Context | None, dict[Qp | Cq, None]] = {None: {}}
+        self.owned: dict[Owner, dict[Qp | Cq, None]] = {None: {}}
         # The requests that have passed their checks since a context or a CQ last ended.
         self._checked: dict[tuple[object, ...], QpRequest] = {}
 
     def request_for(
         self,
-        ctx: Context | None,
+        ctx: Owner,
         qp_type: str,
         send_cq: Cq | None,
         recv_cq: Cq | None,
@@ -59,7 +59,7 @@ class Inventory:
             self._checked[ctx, qp_type, send_cq, recv_cq, sges, port, int, int] = request
         return request
 
-    def require_context(self, ctx: Context | None) -> None:
+    def require_context(self, ctx: Owner) -> None:
         if ctx is not None and not isinstance(ctx, Context):
             raise _wrong_type(ctx, Context)
         if ctx not in self.owned:
@@ -121,7 +121,7 @@ class Inventory:
         if qp.recv_cq is not qp.send_cq:
             self.cq_users[qp.recv_cq] -= 1
 
-    def _require_cq_of(self, ctx: Context | None, cq: Cq) -> None:
+    def _require_cq_of(self, ctx: Owner, cq: Cq) -> None:
         self.require_cq(cq)
         if cq.ctx is not ctx:
             raise ValueError(

@@ -17,7 +17,7 @@ from bankalloc._core.arguments import integer
 from bankalloc._core.layout import Layout
 from bankalloc._errors import InUseError, NoSpaceError
 from bankalloc.sim._geometry import MAX_COUNT, Geometry, cq_layout, qp_layout
-from bankalloc.sim._objects import Context, Cq, QpRequest, new_cq
+from bankalloc.sim._objects import Context, Cq, Owner, QpRequest, new_cq
 from bankalloc.sim._strategies._actual import Actual
 from bankalloc.sim._strategies._base import Strategy
 
@@ -88,7 +88,7 @@ class Numbering:
         self.contexts_opened += 1
         return ctx
 
-    def create_cq(self, ctx: Context | None) -> Cq:
+    def create_cq(self, ctx: Owner) -> Cq:
         cqn = self.cqns.take(self.strategy.alloc_cqn(ctx))
         return new_cq(cqn, self.cqns.layout.bank_of(cqn), ctx)
 

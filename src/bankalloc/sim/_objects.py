@@ -19,6 +19,9 @@ class Context:
     comm: str | None = field(default=None, repr=False, kw_only=True)
 
 
+Owner = Context | None  # None is the kernel.
+
+
 @immutable
 @dataclass(frozen=True, eq=False, slots=True)
 class Cq:

@@ -1,11 +1,10 @@
 """The trace that a `Device` keeps of itself."""
 
-from collections.abc import Callable
 from dataclasses import fields, replace
 from operator import attrgetter
 from typing import Any
 
-from bankalloc.sim._objects import Context, Cq, Qp, QpRequest, qp_key
+from bankalloc.sim._objects import Context, Cq, Owner, Qp, QpRequest, qp_key
 from bankalloc.sim._trace import REFUSED, ROLLED_BACK, TICK, Event, new_event
 
 
@@ -15,7 +14,7 @@ class EventList(list[Event]):
     It is pickled as a column for each field. Stored pickles name `_from_columns`.
     """
 
-    def __reduce__(self) -> tuple[Callable[..., "EventList"], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[object, ...]:
         if set(map(type, self)) != {Event}:
             return EventList, (list(self),)
         columns = (list(map(attrgetter(field.name), self)) for field in fields(Event))
@@ -49,7 +48,7 @@ class Record:
     def open_context(self, ctx: Context, time: float) -> None:
         self._append(new_event("open_ctx", self.name(ctx), time=time, pid=ctx.pid, comm=ctx.comm))
 
-    def create_cq(self, ctx: Context | None, cq: Cq | None, time: float) -> None:
+    def create_cq(self, ctx: Owner, cq: Cq | None, time: float) -> None:
         """A create that was refused has no `cq`. Its destroy follows, which frees its name."""
         name = REFUSED if cq is None else self.name(cq)
         self._append(new_event("create_cq", name, self._names[ctx], time=time))

@@ -8,6 +8,8 @@ from typing import Any
 
 from bankalloc._errors import InUseError, NoSpaceError, NotAllocatedError
 
+Method = Callable[..., Any]  # This is a method of a user's allocator.
+
 _OURS = {"no_space": NoSpaceError, "not_allocated": NotAllocatedError, "in_use": InUseError}
 
 
@@ -22,40 +24,44 @@ class Refusal:
     values: tuple[Any, ...]
 
     @property
+    def _our_error(self) -> type[Exception]:
+        return self.errors[-1]
+
+    @property
     def keyword(self) -> str:
-        return next(name for name, error in _OURS.items() if error is self.errors[-1])
+        return next(name for name, error in _OURS.items() if error is self._our_error)
 
     def matches(self, result: Any) -> bool:
         """Whether a returned value is a refusal. False is not 0."""
         if type(result) is int and result >= 0 and result not in self.values:  # Nearly every call.
             return False
         if result is None:
-            return self.errors[-1] is NoSpaceError or None in self.values
+            return self._our_error is NoSpaceError or None in self.values
         result = plain(result)
         if result is False or (isinstance(result, Real) and result < 0):
             return True
         return any(type(result) is type(value) and result == value for value in self.values)
 
-    def call(self, method: Callable[..., Any], *arguments: int) -> Any:
+    def call(self, method: Method, *arguments: int) -> Any:
         """The method's result. Any refusal is raised as our own error."""
         try:
             result = method(*arguments)
-        except self.errors[-1]:
+        except self._our_error:
             raise
         except self.errors as error:
-            raise self.errors[-1](f"the allocator refused with {error!r}") from error
+            raise self._our_error(f"the allocator refused with {error!r}") from error
         except Exception as error:
             self.advise(error)
             raise
         if self.matches(result):
-            raise self.errors[-1](f"the allocator refused with {result}")
+            raise self._our_error(f"the allocator refused with {result}")
         return result
 
     def advise(self, error: Exception) -> None:
         """Note on an unknown exception how to make it count as a refusal."""
         error.add_note(
             f"if that is how the allocator refuses, wrap it so that it raises"
-            f" bankalloc.{self.errors[-1].__name__} or returns -1, or from Python pass"
+            f" bankalloc.{self._our_error.__name__} or returns -1, or from Python pass"
             f" {self.keyword}=[{type(error).__name__}]"
         )
 

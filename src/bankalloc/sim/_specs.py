@@ -10,6 +10,8 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple, TypeVar
 
+from bankalloc._core.arguments import Keywords
+
 T = TypeVar("T")
 
 MAX_RUNS = 10_000
@@ -23,7 +25,7 @@ class Spec(NamedTuple):
 
     label: str
     name: str
-    options: dict[str, Any]
+    options: Keywords
 
 
 def name_in(text: str) -> str:
@@ -56,7 +58,7 @@ def labels(spec: object) -> list[Any]:
     return [each.label for each in sweep(spec)] if isinstance(spec, str) else [spec]
 
 
-def choices(lists: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+def choices(lists: Mapping[str, Sequence[Any]]) -> list[Keywords]:
     """Every way to choose one value for each key."""
     return [dict(zip(lists, values, strict=True)) for values in bounded_product(lists.values())]
 
@@ -90,19 +92,19 @@ def check_runs(count: int) -> None:
         raise ValueError(f"a sweep of {count:,} runs is more than the limit of {MAX_RUNS:,}")
 
 
-def options_of(owner: Callable[..., object]) -> dict[str, Any] | None:
-    """The keywords that follow `owner`'s first argument, with defaults. None if it takes any."""
+def options_of(owner: Callable[..., object]) -> list[str] | None:
+    """Return the keywords that follow `owner`'s first argument, or None if it takes any."""
     try:
         parameters = list(inspect.signature(owner).parameters.values())
     except (TypeError, ValueError):  # Some callables have no signature to read.
         return None
     if any(each.kind is each.VAR_KEYWORD for each in parameters):
         return None
-    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-    return {each.name: each.default for each in parameters[1:] if each.kind in named}
+    named = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+    return [each.name for each in parameters[1:] if each.kind in named]
 
 
-def check_options(name: str, given: Iterable[str], known: Mapping[str, object] | None) -> None:
+def check_options(name: str, given: Iterable[str], known: Collection[str] | None) -> None:
     for key in given:
         if known is not None and key not in known:
             has = f"its options are {', '.join(known)}" if known else "it has no options"

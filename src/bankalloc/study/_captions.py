@@ -3,16 +3,18 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import chain, count
-from typing import Any
 
-from bankalloc._errors import plural
+from bankalloc._core.arguments import Keywords
+from bankalloc._errors import counted, plural
 from bankalloc.sim._geometry import Geometry, has_hns_banks
 from bankalloc.sim._specs import name_in
 from bankalloc.sim._strategies import ACTUAL
-from bankalloc.study._metrics import Result
+from bankalloc.study._metrics import Result, Results
 from bankalloc.study._settings import Weight
 from bankalloc.study._summary import Conditions, conditions_of
 from bankalloc.study._workloads._names import is_mix
+
+Differences = dict[Conditions, Keywords]  # These are the settings that vary, by heading.
 
 _BANKS = {"qp_banks": "QP bank", "cq_banks": "CQ bank"}
 _NOTES = {
@@ -22,12 +24,11 @@ _NOTES = {
 }
 
 
-def differences(
-    conditions: Iterable[Conditions], units: Collection[Weight] = ()
-) -> dict[Conditions, dict[str, Any]]:
+def differences(conditions: Iterable[Conditions], units: Collection[Weight] = ()) -> Differences:
     """For each of the conditions, the settings in which they differ, by their headings."""
     rows = {each: each.settings() for each in dict.fromkeys(conditions)}
-    first, firsts = next(iter(rows.values())), {each.workload: row for each, row in rows.items()}
+    first = next(iter(rows.values()))
+    firsts = {each.workload: row for each, row in rows.items()}
 
     def varies(name: str) -> bool:
         # A workload may have a clock or a size of device of its own, which is not a sweep.
@@ -47,9 +48,11 @@ def wait_units(results: Iterable[Result]) -> set[Weight]:
     return {each.wait_unit for each in results if each.wait_unit}
 
 
-def axis_settings(unlike: dict[Conditions, dict[str, Any]]) -> list[str]:
-    """What a sweep's figure has on its x axis: the first setting that varies, and any that vary
-    with it. Each value of the others gets a row.
+def axis_settings(unlike: Differences) -> list[str]:
+    """Return what a sweep's figure has on its x axis.
+
+    That is the first setting that varies, and any that vary with it. Each value of the others gets
+    a row of the figure.
     """
     rows = list(unlike.values())
     first = next(iter(rows[0]))
@@ -67,20 +70,20 @@ def _device_text(geometries: Iterable[Geometry | None]) -> str:
         Conditions("", each, 0, "events").settings() for each in (Geometry(), *set(geometries))
     )
     shared = {k: v for k, v in first.items() if v is not None and all(o[k] == v for o in others)}
-    counts = [(shared.pop(name), noun) for name, noun in _BANKS.items() if name in shared]
-    banks = " and ".join(f"{number} {plural(noun, number)}" for number, noun in counts)
+    counts = [counted(shared.pop(name), noun) for name, noun in _BANKS.items() if name in shared]
+    banks = " and ".join(counts)
     unusual = [f"{name} {value}" for name, value in shared.items() if value != default[name]]
     return ", ".join(filter(None, [banks, *unusual]))
 
 
 def wait_note(time_wait: float, units: Collection[Weight | None]) -> str:
-    seconds, events = (f"{time_wait:,} {plural(unit, time_wait)}" for unit in ("second", "event"))
-    text = seconds if "time" in units else events
-    text += f" or, without times, {events}" if len(units) > 1 else ""
+    text = counted(time_wait, "second" if "time" in units else "event")
+    if len(units) > 1:
+        text += f" or, without times, {counted(time_wait, 'event')}"
     return f"Time-wait: a destroyed QP's number waits for {text}."
 
 
-def setting_notes(results: list[Result]) -> list[str]:
+def setting_notes(results: Results) -> list[str]:
     """The device, the seconds of a lone workload, and any wait. What varies is left to the rows."""
     text = _device_text(each.geometry for each in results)
     facts = [f"The device has {text}."] if text else []
@@ -98,7 +101,7 @@ def setting_notes(results: list[Result]) -> list[str]:
     return notes + starting_state_notes(results)
 
 
-def starting_state_notes(results: list[Result]) -> list[str]:
+def starting_state_notes(results: Results) -> list[str]:
     counts: dict[str, int] = {}
     for each in results:
         is_simulated = each.peak_cq_bank_load is not None  # Under `actual` that is unknown.
@@ -117,20 +120,21 @@ def _rounded(seconds: float) -> str:
 
 def strategy_notes(strategies: Iterable[str], sources: Iterable[str]) -> list[str]:
     """What a reader must know who sees these strategies on workloads from these sources."""
-    names, notes = set(map(name_in, strategies)), dict(_NOTES)
+    names = set(map(name_in, strategies))
+    notes = dict(_NOTES)
     if "recorded" in sources:
         notes[ACTUAL] += " The bundled recordings have soft-RoCE's cyclic QPNs, not an adapter's."
     return [f"{name}: {note}" for name, note in notes.items() if name in names]
 
 
-def caveats(results: list[Result]) -> list[str]:
+def caveats(results: Results) -> list[str]:
     notes = strategy_notes([each.strategy for each in results], [each.source for each in results])
     if any(r.affinity_floor and r.geometry and not has_hns_banks(r.geometry) for r in results):
         notes.append("Affinity on other banks than hns's 8 and 4 matches no known hardware.")
     return notes
 
 
-def with_short_names(results: list[Result]) -> tuple[list[Result], list[str]]:
+def with_short_names(results: Results) -> tuple[Results, list[str]]:
     """The results with a short name for each mix, and a note for each that gives its real one."""
     names = dict.fromkeys(result.workload for result in results)
     mixes = list(filter(is_mix, names))
@@ -145,5 +149,5 @@ def seed_count(results: Iterable[Result]) -> int:
     return len({result.seed for result in results} - {None})
 
 
-def differences_of(results: list[Result]) -> dict[Conditions, dict[str, Any]]:
+def differences_of(results: Results) -> Differences:
     return differences(map(conditions_of, results), wait_units(results))

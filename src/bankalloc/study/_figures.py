@@ -17,6 +17,7 @@ from math import ceil
 from textwrap import fill
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -26,12 +27,18 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from bankalloc._core import ENGINE
+from bankalloc._core.arguments import Keywords
 from bankalloc.formats._output import printable, shortened
 from bankalloc.formats._source import warn
-from bankalloc.study._bench import BenchResult
-from bankalloc.study._captions import axis_settings, differences_of, seed_count
-from bankalloc.study._metrics import Result
+from bankalloc.study._bench import BenchResult, setting_of
+from bankalloc.study._captions import Differences, axis_settings, differences_of, seed_count
+from bankalloc.study._metrics import Result, Results
 from bankalloc.study._summary import Conditions, conditions_of, shown_summaries, summarize
+
+Style = Keywords  # These are for matplotlib.
+Runs = dict[str, Results]  # This has the results of each strategy, one for each seed.
+Families = dict[str, "Series"]
+Labels = dict[str, str]  # This has the short name of each strategy.
 
 _MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
 _MAX_TALL_ROWS = 4
@@ -40,9 +47,15 @@ _GAP = 0.16  # Between strips, as a part of the room that each has.
 # Each series also has its own marker, which is hollow so that none is hidden.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#000000")
 _MARKERS = "osD^vP*X<>"
-_FLOOR: Any = {"color": "#666666", "linestyle": "--", "linewidth": 1}
-_LEVEL: Any = {"linestyle": ":", "linewidth": 1.8, "marker": ""}  # An imbalance at any affinity.
-_WHOLE: Any = {"clip_on": False, "in_layout": False}  # A marker on a panel's edge is drawn whole.
+_FLOOR: Style = {"color": "#666666", "linestyle": "--", "linewidth": 1}
+_LEVEL: Style = {"linestyle": ":", "linewidth": 1.8, "marker": ""}  # An imbalance at any affinity.
+_WHOLE: Style = {"clip_on": False, "in_layout": False}  # A marker on a panel's edge is drawn whole.
+_BESIDE_A_POINT: Style = {
+    "xytext": (-5, 4),
+    "textcoords": "offset points",
+    "ha": "right",
+    "size": 8,
+}
 _NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where they have room.
 
 _MAX_TICKS = 8
@@ -52,20 +65,21 @@ _AXIS_LABELS = {
     "affinity": "affinity: live QPs in a bank beside\ntheir CQs' (higher is better)",
 }
 
-# For each metric of a benchmark: the panel's title, and the decimals on its bars.
-_BENCH_PANELS = {
-    "imbalance": ("Imbalance (1.00 is best)", 2),
-    "min_reuse_distance": ("Reuse distance, in IDs (higher is safer)", 0),
-    "ns_per_pair": ("Time for a free and an alloc, in ns", 0),
-    "bytes_per_id": ("Memory for each live ID, in bytes", 1),
-}
+# Each panel of a benchmark has a metric, a title, and the decimals on its bars.
+_BENCH_PANELS = [
+    ("imbalance", "Imbalance (1.00 is best)", 2),
+    ("min_reuse_distance", "Reuse distance, in IDs (higher is safer)", 0),
+    ("ns_per_pair", "Time for a free and an alloc, in ns", 0),
+    ("bytes_per_id", "Memory for each live ID, in bytes", 1),
+]
 
 
 class NotebookFigure(Figure):
     """A notebook shows a plain `Figure` only after pyplot has been used, and this one always."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(image := BytesIO(), format="png", dpi=self.dpi)
+        image = BytesIO()
+        self.savefig(image, format="png", dpi=self.dpi)
         return image.getvalue()
 
 
@@ -87,12 +101,14 @@ def with_drawable_names(results: list[Any]) -> list[Any]:
     return [replace(each, **{key: shown[getattr(each, key)] for key in keys}) for each in results]
 
 
-def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
-    rows: dict[str, dict[str, list[Result]]] = {}
+def draw(results: Results, notes: Sequence[str] = ()) -> Figure:
+    rows: dict[str, Runs] = {}
     for result in results:
         rows.setdefault(result.workload, {}).setdefault(result.strategy, []).append(result)
     strategies = list(dict.fromkeys(result.strategy for result in results))
-    labels, titles, styles = shortened(strategies, 26), shortened(rows, 70), _styles_for(strategies)
+    labels = shortened(strategies, 26)
+    titles = shortened(rows, 70)
+    styles = _styles_for(strategies)
     for name in _without_affinity(results) & styles.keys():
         styles[name].style.update(_LEVEL)
 
@@ -126,10 +142,11 @@ def draw(results: list[Result], notes: Sequence[str] = ()) -> Figure:
     return figure
 
 
-def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
-    on_axis, ticks, places = _x_axis(unlike := differences_of(results))
+def draw_sweep(results: Results, notes: Sequence[str] = ()) -> Figure:
+    unlike = differences_of(results)
+    on_axis, ticks, places = _x_axis(unlike)
     titles = shortened(dict.fromkeys(result.workload for result in results), 70)
-    rows: dict[str, list[Result]] = {}  # By title, which has the settings that are not on the axis.
+    rows: dict[str, Results] = {}  # By title, which has the settings that are not on the axis.
     for result in results:
         others = {n: each for n, each in unlike[conditions_of(result)].items() if n not in on_axis}
         rows.setdefault(_row_title(titles[result.workload], result, others), []).append(result)
@@ -143,14 +160,17 @@ def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
         panels[0].set_title(title, loc="left", fontweight="bold")
         weights = " or ".join(dict.fromkeys(result.weight for result in row))
         _draw_curve(panels[0], summarize(row, "affinity_floor"), places, _FLOOR)
-        for n, (metric, label) in enumerate(_AXIS_LABELS.items()):
-            panels[n].sharey(first_rows.setdefault(row[0].workload, panels)[n])
+        first_row = first_rows.setdefault(row[0].workload, panels)
+        for panel, above, (metric, label) in zip(
+            panels, first_row, _AXIS_LABELS.items(), strict=True
+        ):
+            panel.sharey(above)
             summaries = shown_summaries(row, metric)
             for name, style in styles.items():
-                _draw_curve(panels[n], [s for s in summaries if s.strategy == name], places, style)
-            panels[n].set_xticks(list(ticks), list(ticks.values()))
-            panels[n].set(xlabel=" / ".join(on_axis), ylabel=label.format(weights))
-            panels[n].set_xlim(-0.3, max(places.values()) + 0.3)
+                _draw_curve(panel, [s for s in summaries if s.strategy == name], places, style)
+            panel.set_xticks(list(ticks), ticks.values())
+            panel.set(xlabel=" / ".join(on_axis), ylabel=label.format(weights))
+            panel.set_xlim(-0.3, max(places.values()) + 0.3)
     for _, peak, affinity in grid:  # Last, because a limit ends the scaling of rows that share it.
         peak.set_ylim(bottom=0)
         affinity.set_ylim(-0.06, 1.06)
@@ -160,7 +180,7 @@ def draw_sweep(results: list[Result], notes: Sequence[str] = ()) -> Figure:
 
 
 def _x_axis(
-    unlike: dict[Conditions, dict[str, Any]],
+    unlike: Differences,
 ) -> tuple[list[str], dict[int, str], dict[Conditions, int]]:
     """The settings that are on the axis, the ticks, and each run's place."""
     first, *_ = names = axis_settings(unlike)
@@ -172,7 +192,7 @@ def _x_axis(
 
 
 def _draw_curve(
-    panel: Axes, summaries: list[Any], places: dict[Conditions, int], style: Any
+    panel: Axes, summaries: list[Any], places: dict[Conditions, int], style: Style
 ) -> None:
     """Of several means at one place, as the strategies' floors are, it draws the lowest."""
     known = sorted([each for each in summaries if each.mean is not None], key=lambda s: -s.mean)
@@ -183,50 +203,54 @@ def _draw_curve(
             panel.vlines(x, each.low, each.high, style["color"], linewidth=1)
 
 
-def _row_title(name: str, result: Result, settings: dict[str, Any]) -> str:
+def _row_title(name: str, result: Result, settings: Keywords) -> str:
     return ", ".join([f"{name} ({result.source})", *(f"{n}: {v}" for n, v in settings.items())])
 
 
-def _annotate(figure: Figure, results: list[Result], notes: Sequence[str], styles: Any) -> None:
+def _annotate(
+    figure: Figure, results: Results, notes: Sequence[str], styles: dict[str, Style]
+) -> None:
     """Add the title, whose first line ends with the first note, and the legend."""
     lines = [f"Simulated bank loads. {printable(''.join(notes[:1]))}", *map(printable, notes[1:])]
-    if (seeds := seed_count(results)) > 1:
+    seeds = seed_count(results)
+    if seeds > 1:
         lines.append(f"Means of {seeds} seeds, with bars for 95% intervals. A peak is the highest.")
     figure.suptitle("\n".join(fill(line, 125, break_on_hyphens=False) for line in lines))
     if any(result.affinity_floor is not None for result in results):
         styles = styles | {"affinity floor": _FLOOR}
-    handles, names = [Line2D([], [], **each) for each in styles.values()], shortened(styles, 30)
+    handles = [Line2D([], [], **each) for each in styles.values()]
+    names = shortened(styles, 30)
     figure.legend(handles, list(names.values()), loc="outside lower center", ncols=4, frameon=False)
 
 
 def draw_bench(results: list[BenchResult]) -> Figure:
-    settings = list(dict.fromkeys((result.live, result.time_wait) for result in results))
+    settings = list(dict.fromkeys(map(setting_of, results)))
     names = shortened(dict.fromkeys(result.allocator for result in results), 26)
-    height = 2 * len(settings) * (0.11 * len(names) + 0.1) + 2.2
-    figure = _new_figure(10, height)
-    panels = dict(zip(_BENCH_PANELS, figure.subplots(2, 2, sharey=True).flat, strict=True))
-    for metric, panel in panels.items():
+    figure = _new_figure(10, 2 * len(settings) * (0.11 * len(names) + 0.1) + 2.2)
+    panels = figure.subplots(2, 2, sharey=True).flat
+    for panel, (metric, title, decimals) in zip(panels, _BENCH_PANELS, strict=True):
         start = 1 if metric == "imbalance" else 0
         for result in results:
             order = list(names).index(result.allocator)
-            y = settings.index((result.live, result.time_wait)) + 0.8 * (order + 0.5) / len(names)
+            y = settings.index(setting_of(result)) + 0.8 * (order + 0.5) / len(names)
             length = getattr(result, metric)
-            text = f"{length:,.{_BENCH_PANELS[metric][1]}f}" if length is not None else "-"
-            never = length is None and metric == "min_reuse_distance"
-            if never:
-                length, text = result.pairs, f"none in {result.pairs:,}"
-            style: Any = {"color": _COLOURS[order % len(_COLOURS)], "alpha": 0.35 if never else 1}
-            bar = panel.barh(y, (length or start) - start, 0.75 / len(names), start, **style)
+            text = "-" if length is None else f"{length:,.{decimals}f}"
+            alpha = 1.0
+            if length is None and metric == "min_reuse_distance":
+                length = result.pairs
+                text = f"none in {length:,}"
+                alpha = 0.35
+            colour = _COLOURS[order % len(_COLOURS)]
+            width = (length or start) - start
+            bar = panel.barh(y, width, 0.75 / len(names), start, color=colour, alpha=alpha)
             panel.bar_label(bar, [text], padding=2, fontsize=7)
-        panel.set_title(_BENCH_PANELS[metric][0], loc="left", fontweight="bold")
+        panel.set_title(title, loc="left", fontweight="bold")
         if metric in ("min_reuse_distance", "bytes_per_id"):
             panel.set_xscale("symlog", linthresh=1)
             panel.xaxis.set_major_formatter(EngFormatter(sep=""))
         panel.margins(x=0.25)
-        panel.set_xlim(left=start)
-        panel.set_ylim(len(settings) - 0.1, -0.1)
-        labels = [f"{live:,} live\nwait {wait:,}" for live, wait in settings]
-        panel.set_yticks([row + 0.4 for row in range(len(settings))], labels)
+        panel.set(xlim=(start, None), ylim=(len(settings) - 0.1, -0.1))
+        panel.set_yticks(np.arange(0.4, len(settings)), settings)
     patches = [Patch(color=colour) for _, colour in zip(names, cycle(_COLOURS))]
     figure.legend(patches, list(names.values()), loc="outside lower center", ncols=6, frameon=False)
     where = f"{results[0]._table}on the {ENGINE} engine"
@@ -234,15 +258,15 @@ def draw_bench(results: list[BenchResult]) -> Figure:
     return figure
 
 
-def _draw_strips(panel: Axes, results: list[Result], labels: dict[str, str]) -> None:
+def _draw_strips(panel: Axes, results: Results, labels: Labels) -> None:
     """The strips share one scale of colour, so that the darkest line is the busiest bank."""
     most = max((max(loads) for result in results for _, loads in result.history), default=1)
-    scale, mesh = Normalize(0, most), None
+    scale = Normalize(0, most)
+    mesh = None
     for place, result in enumerate(results):
         if result.history:
-            by_bank = list(zip(*(loads for _, loads in result.history), strict=True))
-            step = (1 - _GAP) / len(by_bank)
-            rows = [place + _GAP / 2 + bank * step for bank in range(len(by_bank) + 1)]
+            by_bank = np.transpose([loads for _, loads in result.history])
+            rows = place + np.linspace(_GAP / 2, 1 - _GAP / 2, len(by_bank) + 1)
             mesh = panel.pcolormesh(
                 _edges(result), rows, by_bank, norm=scale, cmap="magma_r", rasterized=True
             )
@@ -250,26 +274,26 @@ def _draw_strips(panel: Axes, results: list[Result], labels: dict[str, str]) -> 
         ticks = MaxNLocator(4, integer=True)
         panel.figure.colorbar(mesh, ax=panel, ticks=ticks, label="live QPs", pad=0.015)
     panel.set_ylim(len(results), 0)
-    panel.set_yticks([n + 0.5 for n in range(len(results))], [labels[r.strategy] for r in results])
+    panel.set_yticks(np.arange(0.5, len(results)), [labels[r.strategy] for r in results])
     panel.tick_params(axis="y", length=0)
     panel.spines["left"].set_visible(False)
-    panel.set_xlabel("seconds" if results[0].weight == "time" else "events")
-    panel.xaxis.set_major_locator(MaxNLocator(6, integer=results[0].weight != "time"))
-    if results[0].weight != "time":
+    by_events = results[0].weight == "events"
+    panel.set_xlabel("events" if by_events else "seconds")
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=by_events))
+    if by_events:
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _draw_peaks(
-    panel: Axes, row: dict[str, list[Result]], series: dict[str, "Series"], labels: dict[str, str]
-) -> None:
+def _draw_peaks(panel: Axes, row: Runs, series: Families, labels: Labels) -> None:
     """Each bar is beside its strategy's strip. If some have none, the bars are named."""
     colours = {name: style["color"] for members, style in series.values() for name in members}
     for place, (strategy, runs) in enumerate(row.items()):
-        if (peak := shown_summaries(runs, "peak_bank_load")[0].mean) is not None:
+        peak = shown_summaries(runs, "peak_bank_load")[0].mean
+        if peak is not None:
             bar = panel.barh(place + 0.5, peak, 0.5, color=colours[strategy])
             panel.bar_label(bar, [f"{peak:,.0f}"], padding=2)
     named = row if len(row) > _MAX_STRIPS else {}
-    panel.set_yticks([n + 0.5 for n in range(len(named))], [labels[name] for name in named], size=7)
+    panel.set_yticks(np.arange(0.5, len(named)), [labels[name] for name in named], size=7)
     panel.set_ylim(len(row), 0)
     panel.margins(x=0.35)
     panel.xaxis.set_major_locator(MaxNLocator(3, integer=True))
@@ -287,16 +311,16 @@ class Series(NamedTuple):
     """Strategies that differ in one option's value alone, each with that value."""
 
     members: dict[str, str]
-    style: dict[str, Any]
+    style: Style
 
 
-def _without_affinity(results: list[Result]) -> set[str]:
+def _without_affinity(results: Results) -> set[str]:
     """The strategies whose affinity is unknown, as `actual`'s is, while that of others is known."""
     known = {result.strategy for result in results if result.affinity is not None}
     return {result.strategy for result in results} - known if known else set()
 
 
-def _styles_for(strategies: list[str]) -> dict[str, Series]:
+def _styles_for(strategies: list[str]) -> Families:
     families: dict[str, dict[str, str]] = {}
     for strategy in strategies:
         family, value = _family(strategy, strategies)
@@ -307,47 +331,56 @@ def _styles_for(strategies: list[str]) -> dict[str, Series]:
     }
 
 
-def _style(n: int, curve: bool) -> dict[str, Any]:
-    marker = {"marker": _MARKERS[n % len(_MARKERS)], "markerfacecolor": "none"}
-    line = {"linestyle": "-" if curve else "", "linewidth": 1, "markeredgewidth": 1.4}
-    return {"color": _COLOURS[n % len(_COLOURS)], **marker, **line}
+def _style(n: int, curve: bool) -> Style:
+    return {
+        "color": _COLOURS[n % len(_COLOURS)],
+        "marker": _MARKERS[n % len(_MARKERS)],
+        "markerfacecolor": "none",
+        "markeredgewidth": 1.4,
+        "linestyle": "-" if curve else "",
+        "linewidth": 1,
+    }
 
 
-def _draw_tradeoff(panel: Axes, row: dict[str, list[Result]], series: dict[str, Series]) -> None:
+def _draw_tradeoff(panel: Axes, row: Runs, series: Families) -> None:
     """Without affinity, as on other bank counts, the strategies stand side by side instead."""
     results = [run for runs in row.values() for run in runs]
     affinity, imbalance, floor = (
         {each.strategy: each for each in summarize(results, metric) if each.mean is not None}
         for metric in ("affinity", "imbalance", "affinity_floor")
     )
-    places, top = {strategy: place for place, strategy in enumerate(row)}, 1.1
+    places = {strategy: place for place, strategy in enumerate(row)}
     for family, (members, style) in series.items():
         points: list[tuple[Any, Any, str]] = []
         for strategy in filter(imbalance.__contains__, members):
             y: Any = imbalance[strategy]
-            top = max(top, y.high or y.mean)
             if (affinity and strategy not in affinity) or not style["marker"]:
                 panel.axhline(y.mean, **style | _LEVEL)
                 continue
             x: Any = affinity.get(strategy)
-            points.append((at := x.mean if x else places[strategy], y.mean, members[strategy]))
+            at = x.mean if x else places[strategy]
+            points.append((at, y.mean, members[strategy]))
             if y.high is not None:
                 panel.vlines(at, y.low, y.high, style["color"], linewidth=1)
             if x and x.high is not None:
                 panel.hlines(y.mean, x.low, x.high, style["color"], linewidth=1)
-        xs, ys = [x for x, _, _ in points], [y for _, y, _ in points]
-        panel.plot(xs, ys, label=printable(family), **style, **_WHOLE)
+        panel.plot(
+            [x for x, _, _ in points],
+            [y for _, y, _ in points],
+            label=printable(family),
+            **style,
+            **_WHOLE,
+        )
         noted = -1.0
         for x, y, value in sorted(points):
             if value and x - noted > _NOTE_WIDTH:
-                note: Any = {"textcoords": "offset points", "ha": "right", "color": style["color"]}
-                panel.annotate(printable(value), (x, y), (-5, 4), fontsize=8, **note)
+                panel.annotate(printable(value), (x, y), color=style["color"], **_BESIDE_A_POINT)
                 noted = x
 
     floors = [each.mean for each in floor.values() if each.mean]
     if floors:
         panel.axhline(min(floors), label="floor", **_FLOOR)
-    top = max([top, *floors])
+    top = max(panel.dataLim.y1, 1.1)
     panel.set_ylim(1 - 0.05 * (top - 1), top + 0.12 * (top - 1))
     panel.set_ylabel(_AXIS_LABELS["imbalance"].format(results[0].weight))
     if affinity:
@@ -365,7 +398,8 @@ def _family(strategy: str, strategies: list[str]) -> tuple[str, str]:
     parts = strategy.split(":")
     for place in reversed(range(len(parts))):
         key, is_option, value = parts[place].partition("=")
-        before, after = ":".join([*parts[:place], f"{key}="]), parts[place + 1 :]
+        before = ":".join([*parts[:place], f"{key}="])
+        after = parts[place + 1 :]
         others = (other for other in strategies if other != strategy and other.startswith(before))
         if is_option and any(other.split(":")[place + 1 :] == after for other in others):
             return ":".join([f"{before}...", *after]), value

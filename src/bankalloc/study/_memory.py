@@ -6,6 +6,7 @@ They count once.
 """
 
 import gc
+import sys
 import tracemalloc
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -37,8 +38,9 @@ def bytes_held(make: Callable[[], object], by_malloc: bool) -> int | None:
         return traced
     if was_tracing or (taken := _malloc_counter()) is None:
         return None
+    # Python counts no blocks if it takes the small ones from malloc too, by PYTHONMALLOC=malloc.
+    pooled = _LARGEST_SMALL_BLOCK if sys.getallocatedblocks() else 0
     # A block in a domain of its own, as NumPy's data is, has not come through Python's allocator.
-    pooled = _LARGEST_SMALL_BLOCK if _python_has_pools(taken) else 0
     seen_by_both = sum(_chunk(each.size) for each in blocks if each.size > pooled or each.domain)
     gc.collect()
     before = taken()
@@ -54,12 +56,6 @@ def _chunk(size: int) -> int:
     return max((size + 8 + 15) // 16 * 16, 32)
 
 
-def _python_has_pools(taken: Callable[[], int]) -> bool:
-    """Whether Python's small blocks bypass malloc, as they do without PYTHONMALLOC=malloc."""
-    before, blocks = taken(), [bytes(400) for _ in range(_PROBE // 400)]
-    return taken() - before < 400 * len(blocks) // 2
-
-
 def _malloc_counter() -> Callable[[], int] | None:
     """A function that gives the bytes that malloc has handed out, if there is one that works."""
     import ctypes  # Here, since only a user's allocator needs it.
@@ -73,7 +69,8 @@ def _malloc_counter() -> Callable[[], int] | None:
             _, _, _, _, mapped, _, _, in_heap, _, _ = mallinfo2().counts
             return int(mapped + in_heap)
 
-        before, probe = taken(), bytes(_PROBE)
+        before = taken()
+        probe = bytes(_PROBE)
         if taken() - before >= len(probe):  # Otherwise another allocator has replaced malloc.
             return taken
     return None

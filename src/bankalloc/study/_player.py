@@ -5,7 +5,6 @@ each QP, and calls the strategy through the same `Numbering`.
 """
 
 from array import array
-from collections.abc import Callable
 from itertools import islice
 from math import inf
 from numbers import Real
@@ -36,7 +35,7 @@ from bankalloc.study._timeline import (
     NOBODY,
     OPEN_CTX,
     Ints,
-    Timeline,
+    OnProgress,
 )
 
 
@@ -52,53 +51,38 @@ class Played:
         strategy: str | StrategyClass,
         geometry: Geometry,
         clock: Clock,
-        progress: Callable[[int], object] = lambda _: None,
+        progress: OnProgress = lambda _: None,
     ) -> None:
         self.clock = clock
         self.timeline = clock.timeline
         instance = build(strategy, geometry)
         self.numbering = Numbering(instance, name_of(strategy), geometry, clock.time_wait)
-        player = _Player(self.timeline, self.numbering)
-        start = perf_counter_ns()
-        try:
-            player.play(clock, progress)
-        finally:
-            self.nanoseconds = perf_counter_ns() - start
-            close_allocators(instance)
-        self.failures = player.failures
-        self.probes = player.probes
-        self.claims = player.claims  # This many QPs got their pinned number.
-        self.qpns = np.asarray(player.qpns)
-        self.cq_banks = np.asarray(player.cq_banks)
-        self.qp_banks = np.where(self.qpns == NONE, NONE, _banks_of(self.qpns, geometry))
-        self.qps = Loads(self.timeline.qp_changes, self.qp_banks, geometry.qp_banks, clock)
-
-
-def _banks_of(qpns: Ints, geometry: Geometry) -> Ints:
-    if geometry.qp_bank_masks is None:
-        return qpns % geometry.qp_banks
-    return np.fromiter(map(qp_layout(geometry).bank_of, qpns.tolist()), np.int32)
-
-
-class _Player:
-    def __init__(self, timeline: Timeline, numbering: Numbering) -> None:
-        self.qpns = array("i", [NONE]) * len(timeline.real_qpns)
-        self.cq_banks = array("i", [NONE]) * len(timeline.cqs)
         self.failures = 0
         self.probes = 0.0
-        self.claims = 0
-        self._timeline = timeline
-        self._numbering = numbering
-        self._pins = {} if numbering.is_actual else timeline.pins
+        self.claims = 0  # This many QPs got their pinned number.
+        self._qpns = array("i", [NONE]) * len(self.timeline.real_qpns)
+        self.qpns = np.asarray(self._qpns)  # It shares its memory with that array.
+        self.cq_banks = np.full(len(self.timeline.cqs), NONE, np.int32)
+        self._pins = {} if self.numbering.is_actual else self.timeline.pins
         # These two have the live Context or Cq of each row, unless it was refused.
         self._contexts: dict[int, Any] = {NOBODY: None}
         self._cqs: dict[int, Any] = {NOBODY: None}
-        self._requests = list(timeline.requests)
+        self._requests = list(self.timeline.requests)
         self._made: list[QpRequest | None] = [None] * len(self._requests)
 
-    def play(self, clock: Clock, progress: Callable[[int], object]) -> None:
-        timeline = self._timeline
-        numbering = self._numbering
+        start = perf_counter_ns()
+        try:
+            self._play(progress)
+        finally:
+            self.nanoseconds = perf_counter_ns() - start
+            close_allocators(instance)
+        del self._made  # A trace with a CQ for each QP has very many.
+        self.qp_banks = np.where(self.qpns == NONE, NONE, _banks_of(self.qpns, geometry))
+        self.qps = Loads(self.timeline.qp_changes, self.qp_banks, geometry.qp_banks, clock)
+
+    def _play(self, progress: OnProgress) -> None:
+        timeline = self.timeline
+        numbering = self.numbering
         methods = {
             OPEN_CTX: self._open_context,
             CLOSE_CTX: self._close_context,
@@ -106,8 +90,8 @@ class _Player:
             DESTROY_CQ: self._destroy_cq,
             CREATE_QP: self._create_qp,
         }
-        qpns = self.qpns
-        times = clock.for_wait if numbering.time_wait else None
+        qpns = self._qpns
+        times = self.clock.for_wait if numbering.time_wait else None
         changes = zip(timeline.event.data, timeline.action.data, timeline.row.data, strict=True)
         for _ in range(0, len(timeline.event), BATCH):
             try:
@@ -125,30 +109,30 @@ class _Player:
         progress(timeline.length)
 
     def _open_context(self, row: int) -> None:
-        _, pid, comm = self._timeline.contexts[row]
-        self._contexts[row] = self._numbering.open_context(pid, comm)
+        _, pid, comm = self.timeline.contexts[row]
+        self._contexts[row] = self.numbering.open_context(pid, comm)
 
     def _close_context(self, row: int) -> None:
-        self._numbering.strategy.close_context(self._contexts.pop(row))
+        self.numbering.strategy.close_context(self._contexts.pop(row))
 
     def _create_cq(self, row: int) -> None:
-        _, ctx = self._timeline.cqs[row]
+        _, ctx = self.timeline.cqs[row]
         try:
-            cq = self._cqs[row] = self._numbering.create_cq(self._contexts[ctx])
+            cq = self._cqs[row] = self.numbering.create_cq(self._contexts[ctx])
         except NoSpaceError:
             self.failures += 1
             return
         self.cq_banks[row] = cq.bank
-        if row in self._timeline.refused_cqs:
+        if row in self.timeline.refused_cqs:
             self._check_grant()
             self.failures += 1  # `actual` has no CQNs to learn this from.
 
     def _destroy_cq(self, row: int) -> None:
         if row in self._cqs:
-            self._numbering.destroy_cq(self._cqs.pop(row))
+            self.numbering.destroy_cq(self._cqs.pop(row))
 
     def _create_qp(self, row: int) -> None:
-        number = self._timeline.request_of[row]
+        number = self.timeline.request_of[row]
         request = self._made[number] or self._make_request(number)
         if request is None:
             return
@@ -156,25 +140,25 @@ class _Player:
             self._claim(row, request)
             return
         try:
-            self.qpns[row] = self._numbering.take_qpn(request)
+            self._qpns[row] = self.numbering.take_qpn(request)
         except NoSpaceError:
             self.failures += 1
             return
-        if row in self._timeline.refused_qps:
+        if row in self.timeline.refused_qps:
             self._check_grant()
-        probes = getattr(self._numbering.strategy, "probes", 0)
+        probes = getattr(self.numbering.strategy, "probes", 0)
         if type(probes) is not int or probes < 0:
             probes = self._checked(probes)
         self.probes += probes
 
     def _claim(self, row: int, request: QpRequest) -> None:
         try:
-            qpn = self._numbering.check_claim(self._pins[row])
-            self.qpns[row] = self._numbering.claim_qpn(qpn, request)
+            qpn = self.numbering.check_claim(self._pins[row])
+            self._qpns[row] = self.numbering.claim_qpn(qpn, request)
         except (InUseError, NoSpaceError):
             self.failures += 1
             return
-        if row in self._timeline.refused_qps:
+        if row in self.timeline.refused_qps:
             self._check_grant()
         self.claims += 1
 
@@ -189,9 +173,9 @@ class _Player:
 
     def _check_grant(self) -> None:
         """A queue that a device refused has no lifetime, so no figure can count it."""
-        if not self._numbering.is_actual:
+        if not self.numbering.is_actual:
             raise ValueError(
-                f"{self._numbering.name} grants a create that the recording device refused, and"
+                f"{self.numbering.name} grants a create that the recording device refused, and"
                 " nobody knows how long that queue would have lived. The geometry or the time-wait"
                 " may differ from that device's. If not, run the model under this strategy, or"
                 f" leave out the events named {REFUSED!r} and those with a negative qpn"
@@ -201,5 +185,11 @@ class _Player:
         if isinstance(probes, Real) and 0 <= float(probes) < inf:
             return float(probes)
         raise ValueError(
-            f"the probes of strategy {self._numbering.name} must be a count, not {probes!r}"
+            f"the probes of strategy {self.numbering.name} must be a count, not {probes!r}"
         )
+
+
+def _banks_of(qpns: Ints, geometry: Geometry) -> Ints:
+    if geometry.qp_bank_masks is None:
+        return qpns % geometry.qp_banks
+    return np.fromiter(map(qp_layout(geometry).bank_of, qpns.tolist()), np.int32)

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bankalloc.formats._output import check_writable, replacing
+from bankalloc.formats._output import FilePath, check_writable, replacing
 from bankalloc.study._bench import BenchResult
 from bankalloc.study._captions import (
     axis_settings,
@@ -36,7 +36,7 @@ _STYLE: Any = {
 }
 
 
-def check_target(path: str | os.PathLike[str] | None) -> str:
+def check_target(path: FilePath | None) -> str:
     """The format that `path` asks for. Raises what would stop `plot`, before any work is done."""
     try:
         import_module("matplotlib")
@@ -44,7 +44,8 @@ def check_target(path: str | os.PathLike[str] | None) -> str:
         raise ImportError('plots need matplotlib: pip install "bankalloc[plot]"') from None
     if path is None:
         return "png"  # As a notebook shows it.
-    format, failure = Path(path).suffix.lower()[1:], f"cannot plot to {os.fspath(path)}"
+    format = Path(path).suffix.lower()[1:]
+    failure = f"cannot plot to {os.fspath(path)}"
     if format not in _METADATA:
         raise ValueError(f"{failure}: its name must end in .pdf, .png or .svg")
     if not Path(path).parent.is_dir():
@@ -57,7 +58,8 @@ def check_rows(conditions: list[Conditions]) -> None:
     """Refuse a comparison whose figure would be too long to draw or to read."""
     rows: set[object] = {each.workload for each in conditions}
     if is_sweep(conditions):
-        on_axis = axis_settings(unlike := differences(conditions))
+        unlike = differences(conditions)
+        on_axis = axis_settings(unlike)
         rows = {
             (each.workload, *(value for name, value in settings.items() if name not in on_axis))
             for each, settings in unlike.items()
@@ -70,7 +72,7 @@ def check_rows(conditions: list[Conditions]) -> None:
 
 
 def plot(
-    results: Iterable[Result] | Iterable[BenchResult], path: str | os.PathLike[str] | None = None
+    results: Iterable[Result] | Iterable[BenchResult], path: FilePath | None = None
 ) -> "Figure":
     """Draw a figure of `compare(..., history=True)` or of `bench`. It shows in a notebook.
 

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields
 from functools import cache
 from math import cos, pi, sin, sqrt, tan
 from operator import attrgetter
 from statistics import mean, stdev
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from bankalloc._core.arguments import Keywords
 from bankalloc.sim._geometry import Geometry
 from bankalloc.study._metrics import METRICS, Result
 from bankalloc.study._settings import Weight
@@ -17,7 +18,7 @@ _metrics_of = attrgetter(*METRICS)
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
 
 # The metrics that tables and figures show at their worst over the seeds.
-WORST_OF: dict[str, Any] = {
+WORST_OF = {
     "peak_bank_load": max,
     "peak_cq_bank_load": max,
     "min_reuse_distance": min,
@@ -52,7 +53,7 @@ class Conditions(NamedTuple):
     time_wait: float
     weight: Weight
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Keywords:
         """The geometry's fields, the wait and the weight. Masks are as the flags take them."""
         found = {name: getattr(self.geometry, name, None) for name in GEOMETRY_FIELDS}
         masks = {k: ",".join(map(hex, v)) for k, v in found.items() if isinstance(v, tuple)}
@@ -89,13 +90,13 @@ def summarize(
     for (each, strategy), runs in cells.items():
         bases = runs if baseline is None else cells.get((each, baseline), {})
         pairs = _distinct_runs([(runs[key], bases[key]) for key in runs if key in bases])
-        if baseline is None:
-            values = [getattr(result, metric) for result, _ in pairs]
-        else:
-            values = [_difference(result, base, metric) for result, base in pairs]
-        known = [value for value in values if value is not None]
-        summary = Summary(each.workload, strategy, len(known), *_interval(known))
-        summaries.append(replace(summary, **each._asdict()))
+        known = []
+        for result, base in pairs:
+            value = getattr(result, metric)
+            origin = 0 if baseline is None else getattr(base, metric)
+            if value is not None and origin is not None:
+                known.append(value - origin)
+        summaries.append(_summary(each, strategy, known))
     return summaries
 
 
@@ -110,9 +111,8 @@ def shown_summaries(results: Iterable[Result], metric: str) -> list[Summary]:
     summaries = []
     for (each, strategy), runs in _cells(results).items():
         known = [value for run in runs.values() if (value := getattr(run, metric)) is not None]
-        value = WORST_OF[metric](known, default=None)
-        summary = Summary(each.workload, strategy, len(known), value, None, None)
-        summaries.append(replace(summary, **each._asdict()))
+        worst = [WORST_OF[metric](known)] if known else []
+        summaries.append(_summary(each, strategy, worst))
     return summaries
 
 
@@ -138,11 +138,6 @@ def _distinct_runs(pairs: list[tuple[Result, Result]]) -> list[tuple[Result, Res
     return pairs
 
 
-def _difference(result: Result, base: Result, metric: str) -> Any:
-    value, other = getattr(result, metric), getattr(base, metric)
-    return None if value is None or other is None else value - other
-
-
 def check_baseline(baseline: str | None, strategies: Iterable[str]) -> None:
     labels = list(dict.fromkeys(strategies))
     if baseline is not None and baseline not in labels:
@@ -151,12 +146,16 @@ def check_baseline(baseline: str | None, strategies: Iterable[str]) -> None:
         )
 
 
-def _interval(values: list[float]) -> tuple[float | None, float | None, float | None]:
-    if len(values) < 2:
-        return float(values[0]) if values else None, None, None
-    middle = float(mean(values))
-    margin = _students_t(len(values) - 1) * stdev(values) / sqrt(len(values))
-    return middle, middle - margin, middle + margin
+def _summary(conditions: Conditions, strategy: str, values: list[float]) -> Summary:
+    middle = float(mean(values)) if values else None
+    low = high = None
+    if middle is not None and len(values) > 1:
+        margin = _students_t(len(values) - 1) * stdev(values) / sqrt(len(values))
+        low = middle - margin
+        high = middle + margin
+    return Summary(
+        strategy=strategy, runs=len(values), mean=middle, low=low, high=high, **conditions._asdict()
+    )
 
 
 @cache
@@ -166,7 +165,8 @@ def _students_t(freedom: int) -> float:
     >>> [round(_students_t(freedom), 3) for freedom in (1, 2, 19, 1000)]
     [12.706, 4.303, 2.093, 1.962]
     """
-    low, high = 0.0, pi / 2
+    low = 0.0
+    high = pi / 2
     for _ in range(55):
         angle = (low + high) / 2
         low, high = (angle, high) if _mass_within(angle, freedom) < 0.95 else (low, angle)
@@ -179,7 +179,8 @@ def _mass_within(angle: float, freedom: int) -> float:
     For whole degrees of freedom, this is a finite series in the cosine's odd or even powers.
     """
     odd = freedom % 2
-    series, term = 0.0, cos(angle) ** odd
+    series = 0.0
+    term = cos(angle) ** odd
     for power in range(odd, freedom - 1, 2):
         series += term
         term *= cos(angle) ** 2 * (power + 1) / (power + 2)

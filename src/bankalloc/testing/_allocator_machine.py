@@ -15,7 +15,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from bankalloc.sim._strategies._factory import new_allocator
+from bankalloc.sim._strategies._factory import close, new_allocator
 from bankalloc.testing._calls import Caller, FaultError, subject_for
 from bankalloc.testing._cases import ALLOC, FREE_NEWEST
 from bankalloc.testing._hints import with_hints
@@ -95,7 +95,7 @@ class AllocatorMachine(RuleBasedStateMachine):
                 if id in trial.model:
                     trial.give_back(id)
                 else:
-                    self.__caller.succeed(self.__subject.not_allocated, "", "free", id)
+                    self.__caller.succeed("free", id)
                     self.__outside.remove(id)
                     trial.model.add_load(id, -1)
 
@@ -111,7 +111,8 @@ class AllocatorMachine(RuleBasedStateMachine):
     def free_one_that_is_not_live(self, pick: int) -> None:
         """That must be refused, and change nothing."""
         with self.__checking() as trial:
-            if (id := trial.model.nth_not_taken(pick)) not in self.live:
+            id = trial.model.nth_not_taken(pick)
+            if id not in self.live:
                 trial.refuse_release(id)
 
     def teardown(self) -> None:
@@ -122,8 +123,7 @@ class AllocatorMachine(RuleBasedStateMachine):
             if sys.exception() is self.__outer_error:  # No rule has failed.
                 AllocatorMachine.alloc_some(self, _MAX_FINAL_FILL)
         finally:
-            if hasattr(self.allocator, "close"):
-                self.allocator.close()
+            close(self.allocator)
 
     @contextmanager
     def __checking(self) -> Iterator[Trial]:

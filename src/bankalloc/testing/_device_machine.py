@@ -6,7 +6,7 @@ of its own but reads the device, so a user's rule may create, destroy or copy as
 """
 
 import sys
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 from inspect import signature
@@ -31,7 +31,8 @@ from bankalloc._errors import InUseError, NoSpaceError
 from bankalloc.sim._device import Device
 from bankalloc.sim._geometry import Geometry, counts_reserved, qp_layout
 from bankalloc.sim._hooks import HOOK_NAMES, Hooks
-from bankalloc.sim._objects import Context, Qp
+from bankalloc.sim._objects import Owner, Qp
+from bankalloc.sim._refusal import Method
 from bankalloc.sim._strategies._base import StrategyClass
 
 _DEFAULT_GEOMETRY = Geometry(num_qps=45, num_cqs=14, reserved_qps=3, reserved_cqs=1)
@@ -39,6 +40,8 @@ _MAX_FILLED = 2048  # The search for leaks creates at most this many queues of e
 _SMALL_ROOM = 1024  # Free numbers of the device that stands in for a larger one.
 _WAIT = 2
 _CLAIM_REFUSALS = (InUseError, NoSpaceError, ValueError, NotImplementedError)
+
+Failing = str | None  # This is "pre" or "post" if those hooks raise.
 
 _PICKS = st.integers(0, 20)
 _BURSTS = st.sampled_from([1, 1, 2, 3, 9, 50])
@@ -50,7 +53,7 @@ class _HookError(Exception):
 
 
 class _FailingHooks(Hooks):
-    failing: str | None = None  # "pre" or "post": the hooks that fail.
+    failing: Failing = None
 
     def __init__(self) -> None:
         self.qpns: set[int] = set()  # Every QPN that was handed out.
@@ -82,7 +85,7 @@ class DeviceMachine(RuleBasedStateMachine):
         super().__init__()
         given = _DEFAULT_GEOMETRY if self.geometry is None else self.geometry
         self.__waits = [0, _WAIT] if self.time_wait is None else [self.time_wait]
-        self.device = self.__first = self.__new_device(given, self.__waits[0])
+        self.__first = self.__use_new_device(given, self.__waits[0])
         self.__geometries = list(dict.fromkeys([given, _small(given)]))
         self.__outer_error = sys.exception()
         self.__ways = ["with"] if counts_reserved(given) else ["with", "without"]
@@ -95,29 +98,29 @@ class DeviceMachine(RuleBasedStateMachine):
         device = self.device
         if device is self.__first and not (device.contexts or device.cqs or device.qps):
             time_wait = self.__waits[-1 if wait else 0]
-            self.device = self.__new_device(self.__geometries[-1 if small else 0], time_wait)
+            self.__use_new_device(self.__geometries[-1 if small else 0], time_wait)
 
     @rule(failing=_FAILING)
-    def open_context(self, failing: str | None) -> None:
+    def open_context(self, failing: Failing) -> None:
         """`failing` says whether the call's `pre` or `post` hook raises, here and below."""
-        self.__call(failing, self.device.open_context)
+        self.__call(self.device.open_context, failing=failing)
 
     # No precondition is a lambda, because older Hypothesis parses a lambda's source at every step.
     @precondition(attrgetter("device.contexts"))
     @rule(pick=_PICKS, failing=_FAILING)
-    def close_context(self, pick: int, failing: str | None) -> None:
+    def close_context(self, pick: int, failing: Failing) -> None:
         """Close a context with whatever it holds."""
         self.__call(
-            failing, self.device.close_context, _chosen(self.device.contexts.values(), pick)
+            self.device.close_context, _chosen(self.device.contexts.values(), pick), failing=failing
         )
 
     @rule(pick=_PICKS, count=_BURSTS, failing=_FAILING)
-    def create_cqs(self, pick: int, count: int, failing: str | None) -> None:
+    def create_cqs(self, pick: int, count: int, failing: Failing) -> None:
         """Create CQs for a context or for the kernel."""
         self.__create_cqs(_chosen([None, *self.device.contexts.values()], pick), count, failing)
 
     @rule(send=_PICKS, recv=_PICKS, kind=st.integers(0, 3), count=_BURSTS, failing=_FAILING)
-    def create_qps(self, send: int, recv: int, kind: int, count: int, failing: str | None) -> None:
+    def create_qps(self, send: int, recv: int, kind: int, count: int, failing: Failing) -> None:
         """Create QPs with no CQ, one or two. Most are RC with one SGE."""
         device = self.device
         send_cq = _chosen([*device.cqs.values(), None], send)
@@ -127,34 +130,37 @@ class DeviceMachine(RuleBasedStateMachine):
         self.__create_qps((ctx, type, send_cq, recv_cq, sges), count, failing)
 
     @rule(pick=st.integers(-3, 60), failing=_FAILING)
-    def claim_qpn(self, pick: int, failing: str | None) -> None:
+    def claim_qpn(self, pick: int, failing: Failing) -> None:
         """Create a QP with a chosen number, near either end of the table. It may be refused."""
-        device, g = self.device, self.device.geometry
+        device = self.device
+        g = device.geometry
         if _has(device, "claim_qpn"):
-            qpn = g.reserved_qps + pick % max(g.num_qps - g.reserved_qps, 1)
-            self.__call(failing, device.create_qp, qpn=qpn)
+            qpn = g.reserved_qps + pick % max(_qp_room(g), 1)
+            self.__call(device.create_qp, qpn=qpn, failing=failing)
 
     @precondition(attrgetter("device.qps"))
     @rule(pick=_PICKS, count=_BURSTS, failing=_FAILING)
-    def destroy_qps(self, pick: int, count: int, failing: str | None) -> None:
+    def destroy_qps(self, pick: int, count: int, failing: Failing) -> None:
         """Destroy QPs, starting at any of them."""
         for _ in range(min(count, len(self.device.qps))):
-            self.__call(failing, self.device.destroy_qp, _chosen(self.device.qps.values(), pick))
+            self.__call(
+                self.device.destroy_qp, _chosen(self.device.qps.values(), pick), failing=failing
+            )
 
     @precondition(attrgetter("device.cqs"))
     @rule(pick=_PICKS, failing=_FAILING)
-    def destroy_cq(self, pick: int, failing: str | None) -> None:
+    def destroy_cq(self, pick: int, failing: Failing) -> None:
         """Destroy a CQ, after the QPs that use it."""
         cq = _chosen(self.device.cqs.values(), pick)
         for qp in [qp for qp in self.device.qps.values() if cq in (qp.send_cq, qp.recv_cq)]:
-            self.__call(None, self.device.destroy_qp, qp)
-        self.__call(failing, self.device.destroy_cq, cq)
+            self.__call(self.device.destroy_qp, qp)
+        self.__call(self.device.destroy_cq, cq, failing=failing)
 
     @precondition(attrgetter("device.time_wait"))
     @rule(part=st.sampled_from([0.25, 0.5, 1]))
     def advance(self, part: float) -> None:
         """Let a part of the time-wait pass."""
-        self.__call(None, self.device.advance, self.device.now + part * self.device.time_wait)
+        self.__call(self.device.advance, self.device.now + part * self.device.time_wait)
 
     def teardown(self) -> None:
         """Destroy everything, and look for leaks."""
@@ -173,7 +179,8 @@ class DeviceMachine(RuleBasedStateMachine):
         if cls.__passed != subject:
             self.__partial_fill = _MAX_FILLED
             for geometry, wait in product(self.__geometries, self.__waits):
-                self.device, self.__has_claimed = self.__new_device(geometry, wait), False
+                self.__use_new_device(geometry, wait)
+                self.__has_claimed = False
                 self.__check_device()
             cls.__passed = subject
 
@@ -185,23 +192,24 @@ class DeviceMachine(RuleBasedStateMachine):
         freed = set(cast(_FailingHooks, self.device.hooks).qpns)
         used = self.__fill()
         self.__empty()
-        g, wait = self.device.geometry, self.device.time_wait
+        g = self.device.geometry
+        wait = self.device.time_wait
         # A strategy for a large device may keep the latest numbers back, until the next fill.
         later = self.__fill() if g != self.__geometries[0] else None
         # In a table that is too large to fill, only a claim shows that a freed QPN is still held.
-        suspects = freed - used["QP"] if g.num_qps - g.reserved_qps > _MAX_FILLED else ()
+        suspects = freed - used["QP"] if _qp_room(g) > _MAX_FILLED else ()
         held = [qpn for qpn in sorted(suspects) if not self.__claim_and_destroy(qpn)]
 
-        self.device = self.__new_device(g, wait)
+        self.__use_new_device(g, wait)
         leaked = "a {}N has leaked: after everything was destroyed, the device {}"
-        rooms = {"CQ": g.num_cqs - g.reserved_cqs, "QP": g.num_qps - g.reserved_qps}
+        rooms = {"CQ": _cq_room(g), "QP": _qp_room(g)}
         for kind, new in self.__fill().items():
             if rooms[kind] and not new:
                 raise self.__fault(f"a new device refused every {kind}")
             if len(used[kind]) < len(new) and (not later or new - used[kind] - later[kind]):
                 took = f"took {len(used[kind])} {kind}s, but a new one takes {len(new)}"
                 raise self.__fault(leaked.format(kind, took))
-        self.device = self.__new_device(g, wait)
+        self.__use_new_device(g, wait)
         for qpn in filter(self.__claim_and_destroy, held):
             refused = f"refused create_qp(qpn={qpn}), but a new one accepts that"
             raise self.__fault(leaked.format("QP", refused))
@@ -211,9 +219,9 @@ class DeviceMachine(RuleBasedStateMachine):
 
     def __check_claim(self, geometry: Geometry, wait: float) -> None:
         """A new device must accept a claim of the QPN that it would have given."""
-        self.device = self.__new_device(geometry, wait)
-        qp = self.__call(None, self.device.create_qp)
-        self.device = self.__new_device(geometry, wait)
+        self.__use_new_device(geometry, wait)
+        qp = self.__call(self.device.create_qp)
+        self.__use_new_device(geometry, wait)
         can_claim = _has(self.device, "claim_qpn")
         if isinstance(qp, Qp) and can_claim and not self.__claim_and_destroy(qp.qpn):
             raise self.__fault(f"a new device refused create_qp(qpn={qp.qpn})")
@@ -221,7 +229,7 @@ class DeviceMachine(RuleBasedStateMachine):
     def __check_retire(self, geometry: Geometry, wait: float) -> None:
         """If a strategy refills the emptiest bank with no wait, it must do so with one."""
         banks = range(min(geometry.qp_banks, 8))
-        has_room = geometry.num_qps - geometry.reserved_qps >= 5 * geometry.qp_banks
+        has_room = _qp_room(geometry) >= 5 * geometry.qp_banks
         if len(banks) < 4 or not has_room:  # On fewer banks, chance could pass for balance.
             return
         if all(self.__refills(geometry, 0, bank) for bank in banks):
@@ -233,28 +241,30 @@ class DeviceMachine(RuleBasedStateMachine):
 
     def __refills(self, geometry: Geometry, wait: float, bank: int) -> bool:
         """Whether the next QP goes to a bank that was emptied."""
-        device = self.device = self.__new_device(geometry, wait)
-        self.__create_qps((), 4 * geometry.qp_banks, None)
+        device = self.__use_new_device(geometry, wait)
+        self.__create_qps((), 4 * geometry.qp_banks)
         others = [qp for qp in device.qps.values() if qp.bank != bank]
         emptied = [qp for qp in device.qps.values() if qp.bank == bank]
         # The other two mislead a strategy that reuses the lowest, the oldest or the newest number.
         for qp in [*others[:1], *emptied, *others[-1:]] if len(others) > 1 else ():
-            self.__call(None, device.destroy_qp, qp)
-        return self.__create_qps((), 1, None) and list(device.qps.values())[-1].bank == bank
+            self.__call(device.destroy_qp, qp)
+        return self.__create_qps((), 1) and list(device.qps.values())[-1].bank == bank
 
     def __claim_and_destroy(self, qpn: int) -> bool:
-        qp = _has(self.device, "claim_qpn") and self.__call(None, self.device.create_qp, qpn=qpn)
+        qp = _has(self.device, "claim_qpn") and self.__call(self.device.create_qp, qpn=qpn)
         self.__empty()
         return isinstance(qp, Qp)
 
-    def __new_device(self, geometry: Geometry, wait: float) -> Device:
+    def __use_new_device(self, geometry: Geometry, wait: float) -> Device:
         # Through the class, so that a plain function does not become a method.
         strategy = vars(self).get("strategy", type(self).strategy)
-        return Device(strategy, geometry, hooks=_FailingHooks(), time_wait=wait)
+        self.device = Device(strategy, geometry, hooks=_FailingHooks(), time_wait=wait)
+        return self.device
 
     def __fault(self, problem: str) -> AssertionError:
         """The problem, and how to leave out what the kit chose to check in this example."""
-        device, lines = self.device, [problem]
+        device = self.device
+        lines = [problem]
         if device.geometry != self.__geometries[0]:
             lines.append(f"That is on a device small enough to fill: {device.geometry}")
         if self.__has_claimed:
@@ -277,49 +287,59 @@ class DeviceMachine(RuleBasedStateMachine):
             (device.destroy_cq, device.cqs),
         ):
             for each in list(objects.values()):
-                self.__call(None, destroy, each)
-        self.__call(None, device.advance, device.now + device.time_wait)
+                self.__call(destroy, each)
+        self.__call(device.advance, device.now + device.time_wait)
 
     def __fill(self) -> dict[str, set[int]]:
         """Fill the device, and return the CQNs and QPNs that it then has.
 
         A strategy may tie a context or a type of QP to some banks, so this uses several of each.
         """
-        device, g = self.device, self.device.geometry
-        contexts = [self.__call(None, device.open_context) for _ in range(2 * g.cq_banks)]
+        device = self.device
+        g = device.geometry
+        contexts = [self.__call(device.open_context) for _ in range(2 * g.cq_banks)]
         creates = [partial(self.__create_cqs, ctx) for ctx in [None, *contexts]]
-        self.__repeat(creates, device.cqs, g.num_cqs - g.reserved_cqs)
+        self.__repeat(creates, device.cqs, _cq_room(g))
         kinds = product(("UD", "RC"), [*device.cqs.values(), None])
         creates = [partial(self.__create_qps, (cq and cq.ctx, t, cq, cq, 1)) for t, cq in kinds]
-        self.__repeat(creates, device.qps, g.num_qps - g.reserved_qps)
+        self.__repeat(creates, device.qps, _qp_room(g))
         return {"CQ": set(device.cqs), "QP": set(device.qps)}
 
-    def __repeat(self, creates: list[Any], live: Sized, room: int) -> None:
+    def __repeat(self, creates: list[partial[bool]], live: Sized, room: int) -> None:
         """Create until each kind is refused. In too large a table, take turns up to a limit."""
-        count, limit = (room + 1, inf) if room <= _MAX_FILLED else (1, self.__partial_fill)
-        creates = creates if room <= _MAX_FILLED else Random(0).sample(creates, len(creates))
+        count = room + 1
+        limit = inf
+        if room > _MAX_FILLED:
+            count = 1
+            limit = self.__partial_fill
+            creates = Random(0).sample(creates, len(creates))
         while creates:
-            creates = [create for create in creates if len(live) < limit and create(count, None)]
+            creates = [create for create in creates if len(live) < limit and create(count)]
 
-    def __create_cqs(self, ctx: Context | None, count: int, failing: str | None) -> bool:
+    def __create_cqs(self, ctx: Owner, count: int, failing: Failing = None) -> bool:
         """False if one was refused, here and below."""
-        device, g = self.device, self.device.geometry
+        device = self.device
         for _ in range(count):
-            if isinstance(self.__call(failing, device.create_cq, ctx), NoSpaceError):
-                self.__check_refusal("CQ", g.num_cqs - g.reserved_cqs - len(device.cqs))
+            if isinstance(self.__call(device.create_cq, ctx, failing=failing), NoSpaceError):
+                self.__check_refusal("CQ", _cq_room(device.geometry) - len(device.cqs))
                 return False
         return True
 
-    def __create_qps(self, arguments: tuple[Any, ...], count: int, failing: str | None) -> bool:
-        device, g = self.device, self.device.geometry
-        layout, banks = qp_layout(g), range(g.qp_banks)
+    def __create_qps(
+        self, arguments: Sequence[object], count: int, failing: Failing = None
+    ) -> bool:
+        device = self.device
+        g = device.geometry
+        layout = qp_layout(g)
+        banks = range(g.qp_banks)
         reserved = [layout.slots_below(g.reserved_qps, bank) for bank in banks]
         usable = [layout.slots_below(g.num_qps, bank) for bank in banks]
         for qpn in device.waiting:
             usable[layout.bank_of(qpn)] -= 1
         for _ in range(count):
-            loads = list(map(add, live := device.qp_loads, reserved))
-            qp = self.__call(failing, device.create_qp, *arguments)
+            live = device.qp_loads
+            loads = list(map(add, live, reserved))
+            qp = self.__call(device.create_qp, *arguments, failing=failing)
             if isinstance(qp, NoSpaceError):
                 self.__check_refusal("QP", sum(usable) - sum(loads))
                 return False
@@ -343,12 +363,11 @@ class DeviceMachine(RuleBasedStateMachine):
         if free and not self.refuses_early:
             raise self.__fault(f"a {kind} was refused, but {free} {kind}Ns are free")
 
-    def __call(
-        self, failing: str | None, call: Callable[..., Any], *given: Any, **named: Any
-    ) -> Any:
+    def __call(self, call: Method, *given: object, failing: Failing = None, **named: object) -> Any:
         """The call's result; None if a hook failed; or, for a create, the error that refused it."""
         hooks: Any = self.device.hooks
-        hooks.failing, name = failing, call.__name__
+        hooks.failing = failing
+        name = call.__name__
         self.__has_claimed |= "qpn" in named
         try:
             return call(*given, **named)
@@ -364,20 +383,25 @@ class DeviceMachine(RuleBasedStateMachine):
             hooks.failing = None
 
 
+def _qp_room(geometry: Geometry) -> int:
+    return geometry.num_qps - geometry.reserved_qps
+
+
+def _cq_room(geometry: Geometry) -> int:
+    return geometry.num_cqs - geometry.reserved_cqs
+
+
 def _has(device: Device, method: str) -> bool:
     return getattr(device.strategy, method, None) is not None
 
 
 def _small(geometry: Geometry) -> Geometry:
     """The same device, with each table that is too large to fill cut down."""
-
-    def cut(size: int, reserved: int) -> int:
-        return reserved + _SMALL_ROOM if size - reserved > _MAX_FILLED else size
-
-    g = geometry
-    return replace(
-        g, num_qps=cut(g.num_qps, g.reserved_qps), num_cqs=cut(g.num_cqs, g.reserved_cqs)
-    )
+    if _qp_room(geometry) > _MAX_FILLED:
+        geometry = replace(geometry, num_qps=geometry.reserved_qps + _SMALL_ROOM)
+    if _cq_room(geometry) > _MAX_FILLED:
+        geometry = replace(geometry, num_cqs=geometry.reserved_cqs + _SMALL_ROOM)
+    return geometry
 
 
 def _chosen(items: Iterable[Any], pick: int) -> Any:
@@ -416,8 +440,13 @@ def check_strategy(
         >>> check_strategy("banked", balanced=True, refuses_early=False, max_examples=10)
     """
     __tracebackhide__ = True
-    options = {"strategy": strategy, "geometry": geometry, "time_wait": time_wait}
-    options |= {"balanced": balanced, "refuses_early": refuses_early}
+    options = {
+        "strategy": strategy,
+        "geometry": geometry,
+        "time_wait": time_wait,
+        "balanced": balanced,
+        "refuses_early": refuses_early,
+    }
     machine = type("DeviceMachine", (DeviceMachine,), options)
     new = machine()  # A bad argument is the caller's error, and not a fault to search for.
     settings = hypothesis.settings(

@@ -11,9 +11,11 @@ from collections.abc import Iterable, Iterator
 from sortedcontainers import SortedList
 
 from bankalloc import InUseError, NoSpaceError, NotAllocatedError
-from bankalloc._core.arguments import Reuse
+from bankalloc._core.arguments import BankLoads, Reuse
 from bankalloc._core.layout import layout_for
 from bankalloc._stored import set_model_state
+
+Among = list[int] | None  # These are the banks that a call allows. None allows all.
 
 
 class ReferenceAllocator:
@@ -37,8 +39,11 @@ class ReferenceAllocator:
         if reuse not in ("lowest", "cyclic"):
             raise ValueError(f"reuse must be 'lowest' or 'cyclic', not {reuse!r}")
         layout = self._layout = layout_for(num_banks, bank_masks)
-        self.size, self.reserved, self.reuse = size, reserved, reuse
-        self.num_banks, self.bank_masks = layout.num_banks, layout.masks
+        self.size = size
+        self.reserved = reserved
+        self.reuse = reuse
+        self.num_banks = layout.num_banks
+        self.bank_masks = layout.masks
         banks = range(self.num_banks)
         self._loads = [layout.slots_below(min(reserved, size), bank) for bank in banks]
         self._room = [layout.slots_below(size, bank) - self._loads[bank] for bank in banks]
@@ -50,7 +55,7 @@ class ReferenceAllocator:
         self._in_order: SortedList[int] = SortedList()  # The live and the retired IDs.
 
     @property
-    def loads(self) -> tuple[int, ...]:
+    def loads(self) -> BankLoads:
         """The live and reserved IDs in each bank."""
         return tuple(self._loads)
 
@@ -167,9 +172,10 @@ class CheckerModel(ReferenceAllocator):
             return "reserved"
         return "already live" if id in self._live else "retired" if id in self._retired else "free"
 
-    def why_not(self, id: int, among: list[int] | None, balanced: bool, exact: bool) -> str | None:
+    def why_not(self, id: int, among: Among, balanced: bool, exact: bool) -> str | None:
         """Why `alloc` may not give this ID now, if it may not."""
-        if (state := self.state(id)) != "free":
+        state = self.state(id)
+        if state != "free":
             return f"which is {state}"
         bank = self._layout.bank_of(id)
         if among is not None and bank not in among:
@@ -185,17 +191,16 @@ class CheckerModel(ReferenceAllocator):
         return None
 
     def grow(self, size: int) -> None:
+        slots_below = self._layout.slots_below
         for bank in range(self.num_banks):
-            self._room[bank] += self._layout.slots_below(size, bank) - self._layout.slots_below(
-                self.size, bank
-            )
+            self._room[bank] += slots_below(size, bank) - slots_below(self.size, bank)
         self.size = size
 
     def add_load(self, id: int, change: int) -> None:
         """Count an ID that is live but lies outside the table, as after it has shrunk."""
         self._loads[self._layout.bank_of(id)] += change
 
-    def room(self, among: list[int] | None) -> int:
+    def room(self, among: Among) -> int:
         if among is None:
             return self.available
         return sum(self._room[bank] for bank in self._with_room(among))
@@ -222,8 +227,10 @@ class CheckerModel(ReferenceAllocator):
 
     def _nth_gap(self, start: int, n: int) -> int:
         """The free ID number `n` from `start` on, counted from 0."""
-        live, first = self._in_order, self._in_order.bisect_left(start)
+        first = self._in_order.bisect_left(start)
         passed = bisect_left(
-            range(len(live) - first), n + 1, key=lambda k: live[first + k] - start - k
+            range(len(self._in_order) - first),
+            n + 1,
+            key=lambda k: self._in_order[first + k] - start - k,
         )
         return start + n + passed

@@ -60,7 +60,7 @@ class Refill:
             yield
 
     def _overfill(self, count: int) -> Iterator[None]:
-        self._caller.refuse(self._subject.no_space, "", "alloc", judge=lambda _: [])
+        self._caller.refuse("alloc", why="the table is full", judge=lambda _: [])
         yield
 
     def _empty(self, count: int) -> Iterator[None]:

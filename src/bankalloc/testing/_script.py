@@ -46,7 +46,8 @@ def _joined(lines: list[str]) -> list[str]:
 
 def _folded(lines: list[str]) -> list[str]:
     calls = [_parsed(line.partition("  #")[0]) for line in lines]
-    folded, at = [], 0
+    folded = []
+    at = 0
     while at < len(calls):
         body, times = _best_loop(calls, at)
         if times < 3 or body * times < _MIN_FOLDED:
@@ -80,7 +81,8 @@ def _best_loop(calls: list[_Call], at: int) -> tuple[int, int]:
 
 def _continues(calls: list[_Call], at: int, body: int, first: bool) -> bool:
     """Whether a call repeats the one a turn before, with each number moved as it was then."""
-    (code, now), (same, before) = calls[at], calls[at - body]
+    code, now = calls[at]
+    same, before = calls[at - body]
     if code != same or first:
         return code == same
     return all(c - b == b - a for a, b, c in zip(calls[at - 2 * body][1], before, now, strict=True))

@@ -4,11 +4,11 @@ The shrinking is our own, because most faults show first in a scripted case, and
 shrink only what it drew.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from bankalloc.testing._calls import Subject
-from bankalloc.testing._cases import Case, Dimensions, refill_case
+from bankalloc.testing._cases import Case, Cases, Dimensions, refill_case
 from bankalloc.testing._deadline import Deadline, OutOfTimeError
 from bankalloc.testing._trial import Fault, try_case
 
@@ -25,7 +25,7 @@ def shortest(subject: Subject, faults: list[Fault], allowed: Allowed) -> Fault:
 
     `allowed(old, new)` says whether a case may move from one geometry to another.
     """
-    if "refill" in (action.call for action in faults[0].case.actions[:1]):
+    if any(action.call == "refill" for action in faults[0].case.actions):
         return faults[0]  # Its script is a few loops already, and each try would take seconds.
     fault = _shortest(subject, faults, allowed, only_duplicates=False)
     duplicates = [each for each in faults if each.error.is_duplicate]
@@ -85,7 +85,7 @@ def _size(fault: Fault) -> tuple[int, Dimensions, int]:
     return len(actions), dims, sum(abs(action.pick) + action.length for action in actions)
 
 
-def _smaller(case: Case, allowed: Allowed) -> Iterator[Case]:
+def _smaller(case: Case, allowed: Allowed) -> Cases:
     dims, actions = case
     calls = {action.call for action in actions} - {"alloc"}
     if len(actions) > _LONG_CASE:

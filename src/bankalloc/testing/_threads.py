@@ -11,7 +11,7 @@ particular ID was free during the whole call.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
@@ -22,27 +22,30 @@ from time import sleep
 from types import FrameType
 from typing import Any
 
-from bankalloc.testing._calls import REFUSED, Caller, FaultError, Subject, whole_block
-from bankalloc.testing._cases import ALLOC, Dimensions
+from bankalloc._core.arguments import Keywords
+from bankalloc.testing._calls import REFUSED, Call, Caller, FaultError, Subject, whole_block
+from bankalloc.testing._cases import ALLOC, Dimensions, room_of
 from bankalloc.testing._trial import Trial
 
 MAX_HELD = 4  # By one thread.
 MAX_FILLED = 4096  # Free IDs, up to which a table is filled.
 
-_TRACED_CALLS, _PLAIN_CALLS = 600, 12_000  # Shared among the threads.
+# All the threads together make this many calls in a round.
+_TRACED_CALLS = 600
+_PLAIN_CALLS = 12_000
 _MAX_SWITCHES = 30  # In one call, so that a long search stays quick.
 
 
 def race(subject: Subject, dims: Dimensions, threads: int, seed: int) -> None:
     """Raises a FaultError for the first thing that goes wrong."""
     subject = replace(subject, reuse=None)  # The order of reuse is lost among threads.
-    size, _, reserved = dims
-    for filled in (False, True) if threads < size - reserved <= MAX_FILLED else (False,):
+    room = room_of(dims)
+    for filled in (False, True) if threads < room <= MAX_FILLED else (False,):
         for traced, calls in ((True, _TRACED_CALLS), (False, _PLAIN_CALLS)):
             caller = Caller(subject)
             with caller.opened(dims):
                 trial = Trial(subject, dims, caller)
-                for _ in range(size - reserved if filled else 0):
+                for _ in range(room if filled else 0):
                     trial.run(ALLOC)
                 race = _Race(subject, dims, caller.instance, threads, list(trial.model))
                 race.run(traced, max(calls // threads, 20), seed)
@@ -52,7 +55,7 @@ def race(subject: Subject, dims: Dimensions, threads: int, seed: int) -> None:
 def _refill(trial: Trial, dims: Dimensions) -> None:
     """A race can also lose an ID or a count, which shows only once the table is full."""
     try:
-        for _ in range(min(dims[0] - dims[2], MAX_FILLED) + 1):
+        for _ in range(min(room_of(dims), MAX_FILLED) + 1):
             trial.run(ALLOC)
     except FaultError as wrong:
         raise FaultError(f"once every ID was freed, {wrong.problem}") from wrong.__cause__
@@ -71,9 +74,11 @@ class _Race:
     def __init__(
         self, subject: Subject, dims: Dimensions, instance: Any, threads: int, live: list[int]
     ) -> None:
-        self._subject, self._instance, self._threads = subject, instance, threads
+        self._subject = subject
+        self._instance = instance
+        self._threads = threads
         self._size, self._banks, self._reserved = dims
-        self._has_room_for_all = self._size - self._reserved >= MAX_HELD * threads
+        self._has_room_for_all = room_of(dims) >= MAX_HELD * threads
         self._live = live
         self._holders: dict[int, object] = dict.fromkeys(live)
         self._clock = count()  # It orders the starts and ends of calls.
@@ -86,7 +91,8 @@ class _Race:
 
     def run(self, traced: bool, calls: int, seed: int) -> None:
         # Threads would garble a log, and no sequence of calls repeats a race anyway.
-        subject, workers = replace(self._subject, log=None), []
+        subject = replace(self._subject, log=None)
+        workers = []
         for number in range(self._threads):
             random = Random(f"{seed} {number}")
             caller = _SwitchingCaller(subject, self._instance, random if traced else None)
@@ -131,7 +137,7 @@ class _Race:
 
     def _alloc_when_nearly_full(self, caller: Caller) -> list[int]:
         start = next(self._clock)
-        result = caller.attempt(self._subject.no_space, "alloc")
+        result = caller.attempt("alloc")
         if result is REFUSED:
             self._refusals.append((start, next(self._clock)))
             return []
@@ -141,27 +147,24 @@ class _Race:
         return [id]
 
     def _take(self, caller: Caller, random: Random) -> list[int]:
-        subject, low = self._subject, self._reserved
-        # If a claim may succeed on a live ID, it does not tell who holds that ID.
-        skipped = ["free_many", "retire", "snapshot", "" if subject.bad_claims is True else "claim"]
-        others = [call for call in subject.calls if call not in skipped and self._size > low]
+        low = self._reserved
+        skipped = ["free_many", "retire", "snapshot"]
+        if self._subject.bad_claims is not True:  # Then a claim does not tell who holds an ID.
+            skipped.append("claim")
+        others = [call for call in self._subject.calls if call not in skipped and self._size > low]
         call = random.choice(others) if others and random.random() < 0.5 else "alloc"
         near = min(low + random.randrange(MAX_HELD), self._size - 1)  # Where the others are too.
         if call == "claim":
-            return (
-                [] if caller.attempt(subject.in_use, call, near) is REFUSED else self._hold([near])
-            )
+            return [] if caller.attempt(call, near) is REFUSED else self._hold([near])
         arguments: dict[str, tuple[int, ...]] = {"alloc_many": (2,), "alloc_range": (low, near)}
         if call == "alloc_block":
             arguments[call] = (2, 1) if caller.takes_alignment else (2,)
         if call == "among":
-            result = caller.attempt(
-                subject.no_space, "alloc", among=[random.randrange(self._banks)]
-            )
+            result = caller.attempt("alloc", among=[random.randrange(self._banks)])
         elif self._has_room_for_all and call in ("alloc", "alloc_many"):
-            result = caller.succeed(subject.no_space, "", call, *arguments.get(call, ()))
+            result = caller.succeed(call, *arguments.get(call, ()))
         else:
-            result = caller.attempt(subject.no_space, call, *arguments.get(call, ()))
+            result = caller.attempt(call, *arguments.get(call, ()))
         if result is REFUSED:
             return []
         if call == "alloc_block":
@@ -189,18 +192,18 @@ class _Race:
             for id in block:
                 held.remove(id)
                 del self._blocks[id], self._holders[id]
-            caller.succeed(self._subject.not_allocated, "", "free_block", block[0], len(block))
+            caller.succeed("free_block", block[0], len(block))
             return
         id = held.pop(place)
         if "retire" in self._subject.calls and random.random() < 0.3:
-            caller.succeed(self._subject.not_allocated, "", "retire", id)
+            caller.succeed("retire", id)
         period = self._latest_period[id] = _FreePeriod(id)
         self._periods.append(period)
         del self._holders[id]
         if "free_many" in self._subject.calls and random.random() < 0.3:
-            caller.succeed(self._subject.not_allocated, "", "free_many", [id])
+            caller.succeed("free_many", [id])
         else:
-            caller.succeed(self._subject.not_allocated, "", "free", id)
+            caller.succeed("free", id)
         period.start = next(self._clock)
 
 
@@ -209,9 +212,10 @@ class _SwitchingCaller(Caller):
 
     def __init__(self, subject: Subject, instance: Any, random: Random | None) -> None:
         super().__init__(subject, instance)
-        self._random, self._switches = random, 0
+        self._random = random
+        self._switches = 0
 
-    def _bound(self, name: str, given: tuple[Any, ...], named: dict[str, Any]) -> Callable[[], Any]:
+    def _bound(self, name: str, given: Sequence[Any], named: Keywords) -> Call:
         call = super()._bound(name, given, named)
 
         def traced() -> Any:

@@ -15,6 +15,8 @@ from threading import Thread, get_ident
 from time import monotonic, sleep
 from typing import Any
 
+from bankalloc.sim._refusal import Method
+
 _POLL_SECONDS = 0.05  # At most.
 _TRIES = 50
 
@@ -34,7 +36,7 @@ class Watchdog:
         self._last_return = -inf
         self._abandoned = False
 
-    def watching(self, method: Callable[..., Any], call: object) -> Callable[..., Any]:
+    def watching(self, method: Method, call: object) -> Method:
         """Return a function that calls the method under this watch. `call` is for a HangError."""
         if self.timeout is None:
             return method

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from fractions import Fraction
 from math import inf
 from numbers import Real
-from typing import Any
 
 from bankalloc import BankAllocator, NoSpaceError
 from bankalloc.sim._geometry import Geometry
-from bankalloc.sim._objects import Context, QpRequest
+from bankalloc.sim._objects import Context, Owner, QpRequest
+from bankalloc.sim._strategies._base import Banks
 from bankalloc.sim._strategies._hns import HnsAffinity
 
 
@@ -25,20 +25,21 @@ class Paired(HnsAffinity):
 
     def __init__(self, geometry: Geometry) -> None:
         super().__init__(geometry)
-        self._bank_of: dict[Context, int] = {}
+        self._bank_of: dict[Owner, int] = {}
         self._pinned = [0] * geometry.cq_banks
 
-    def cq_banks(self, ctx: Context | None) -> Sequence[int]:
-        if ctx is not None and ctx in self._bank_of:
+    def cq_banks(self, ctx: Owner) -> Sequence[int]:
+        if ctx in self._bank_of:
             return (self._bank_of[ctx],)
-        qps, cqs = self.qpns.loads, self.cqns.loads
+        qps = self.qpns.loads
+        cqs = self.cqns.loads
         beside = [sum(qps[banks[0] : banks[-1] + 1]) for banks in self._banks_beside]
         return (_least(self._pinned, beside, cqs),)
 
     def alloc_qpn(self, request: QpRequest) -> int:
         return _alloc_or_spill(self.qpns, self.qp_banks(request))
 
-    def alloc_cqn(self, ctx: Context | None) -> int:
+    def alloc_cqn(self, ctx: Owner) -> int:
         banks = self.cq_banks(ctx)
         cqn = _alloc_or_spill(self.cqns, banks)
         if ctx is not None and ctx not in self._bank_of:
@@ -57,7 +58,7 @@ def _least(*counts: Sequence[int]) -> int:
     return keys.index(min(keys))
 
 
-def _alloc_or_spill(allocator: BankAllocator, banks: Sequence[int] | None) -> int:
+def _alloc_or_spill(allocator: BankAllocator, banks: Banks) -> int:
     """A number from these banks or, if they are full, from any."""
     try:
         return allocator.alloc(banks)
@@ -65,9 +66,6 @@ def _alloc_or_spill(allocator: BankAllocator, banks: Sequence[int] | None) -> in
         if not allocator.available:
             raise
     return allocator.alloc()
-
-
-Owner = Context | None  # None is the kernel.
 
 
 class Adaptive(HnsAffinity):
@@ -97,15 +95,14 @@ class Adaptive(HnsAffinity):
         if ctx is not None and ctx not in self._home:
             # Jobs often start together, before there is any load, so count contexts first.
             return (_least(self._residents, self._demand, self.cqns.loads),)
-        if ctx in self._unused or ctx in self._settled:
-            # This may be the other CQ of the same QP.
-            return (self._latest[ctx],)
-        if ctx is not None and not self._qps_of[ctx]:
-            # It is still setting up, so the loads do not show its QPs yet.
+        # After an unused CQ, this may be the other CQ of the same QP. And while a context is still
+        # setting up, the loads do not show its QPs.
+        is_setting_up = ctx is not None and not self._qps_of[ctx]
+        if ctx in self._unused or ctx in self._settled or is_setting_up:
             return (self._latest[ctx],)
         return (_least(self._demand, self.cqns.loads),)
 
-    def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
+    def qp_banks(self, request: QpRequest) -> Banks:
         banks = super().qp_banks(request)
         if banks is None or self._slack is None:
             return banks
@@ -157,7 +154,9 @@ class Adaptive(HnsAffinity):
         self._settled.discard(ctx)
 
     def _count_qp(self, qpn: int, request: QpRequest) -> None:
-        ctx, send, recv = request.ctx, request.send_cq, request.recv_cq
+        ctx = request.ctx
+        send = request.send_cq
+        recv = request.recv_cq
         bank = self.qpns.bank_of(qpn)
         cq_bank = send.bank if send else bank // len(self._banks_beside[0])
         self._qps[qpn] = ctx, cq_bank
@@ -178,7 +177,7 @@ class Adaptive(HnsAffinity):
         self._qps_of[ctx] -= 1
 
 
-def _as_ratio(slack: Any) -> tuple[int, int]:
+def _as_ratio(slack: object) -> tuple[int, int]:
     if isinstance(slack, bool) or not isinstance(slack, Real) or not 1 <= float(slack) < inf:
         raise ValueError(f"slack must be a number of at least 1, not {slack!r}")
     return Fraction(str(slack)).as_integer_ratio()  # As typed: 1.1 is 11/10.

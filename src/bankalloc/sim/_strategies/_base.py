@@ -1,13 +1,13 @@
 """What a strategy is, the base of the built-in ones, and the two that know nothing of banks."""
 
-from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from bankalloc import BankAllocator
 from bankalloc._core.arguments import Reuse
 from bankalloc._core.layout import Layout
 from bankalloc.sim._geometry import Geometry, counts_reserved, cq_layout, qp_layout
-from bankalloc.sim._objects import Context, QpRequest
+from bankalloc.sim._objects import Context, Owner, QpRequest
 
 
 class Strategy(Protocol):
@@ -43,22 +43,14 @@ class Strategy(Protocol):
 StrategyClass = Callable[[Geometry], Strategy]
 
 
-class Allocator(Protocol):
-    def alloc(self) -> int: ...
-
-    def claim(self, id: int, /) -> object: ...
-
-    def free(self, id: int, /) -> None: ...
+Banks = Sequence[int] | None  # These are the banks that are allowed. None allows all.
 
 
-S = TypeVar("S", bound=Allocator)
-
-
-class TwoAllocators(Generic[S]):
+class TwoAllocators:
     """A strategy that takes QPNs from one allocator and CQNs from another."""
 
-    qpns: S
-    cqns: S
+    qpns: BankAllocator
+    cqns: BankAllocator
     probes = 1
 
     def alloc_qpn(self, request: QpRequest) -> int:
@@ -70,17 +62,17 @@ class TwoAllocators(Generic[S]):
     def free_qpn(self, qpn: int) -> None:
         self.qpns.free(qpn)
 
-    def alloc_cqn(self, ctx: Context | None) -> int:
+    def alloc_cqn(self, ctx: Owner) -> int:
         return self.cqns.alloc()
 
     def free_cqn(self, cqn: int) -> None:
         self.cqns.free(cqn)
 
     def open_context(self, ctx: Context) -> None:
-        pass
+        """Do nothing. A subclass may choose the context's bank here."""
 
     def close_context(self, ctx: Context) -> None:
-        pass
+        """Do nothing. A subclass may forget the context here."""
 
 
 def qpn_allocator(g: Geometry, reuse: Reuse) -> BankAllocator:
@@ -94,8 +86,10 @@ def cqn_allocator(g: Geometry, reuse: Reuse) -> BankAllocator:
 def _allocator(
     layout: Layout, size: int, reserved: int, reuse: Reuse, is_load: bool
 ) -> BankAllocator:
-    """A `BankAllocator` counts reserved IDs as load. Where they must not steer it, it reserves only
-    as many as fall evenly on the banks, and the rest are retired.
+    """Return an allocator whose reserved IDs steer it only if they are load.
+
+    A `BankAllocator` always counts them. So otherwise it reserves only as many as fall evenly on
+    the banks, and the rest are retired.
     """
     even = reserved if is_load else reserved - reserved % layout.period
     ids = BankAllocator(size, layout.num_banks, reserved=even, reuse=reuse, bank_masks=layout.masks)
@@ -104,7 +98,7 @@ def _allocator(
     return ids
 
 
-class SingleIda(TwoAllocators[BankAllocator]):
+class SingleIda(TwoAllocators):
     """`ida`: the lowest free number, as one IDA gives it."""
 
     def __init__(self, geometry: Geometry) -> None:
@@ -112,10 +106,10 @@ class SingleIda(TwoAllocators[BankAllocator]):
         self.cqns = BankAllocator(geometry.num_cqs, 1, reserved=geometry.reserved_cqs)
 
 
-class Cyclic(TwoAllocators[BankAllocator]):
+class Cyclic(TwoAllocators):
     """`cyclic`: the next free QPN after the last, and the lowest CQN, as hns once did."""
 
     def __init__(self, geometry: Geometry) -> None:
-        g = geometry
-        self.qpns = BankAllocator(g.num_qps, 1, reserved=g.reserved_qps, reuse="cyclic")
-        self.cqns = BankAllocator(g.num_cqs, 1, reserved=g.reserved_cqs)
+        size = geometry.num_qps
+        self.qpns = BankAllocator(size, 1, reserved=geometry.reserved_qps, reuse="cyclic")
+        self.cqns = BankAllocator(geometry.num_cqs, 1, reserved=geometry.reserved_cqs)

@@ -9,10 +9,10 @@ from typing import Any, cast
 
 from bankalloc._stored import set_factory_state
 from bankalloc.sim._geometry import Geometry
-from bankalloc.sim._objects import Context, QpRequest
+from bankalloc.sim._objects import Owner, QpRequest
 from bankalloc.sim._refusal import Refusal, refusal_for
 from bankalloc.sim._strategies import name_of
-from bankalloc.sim._strategies._base import Strategy, StrategyClass
+from bankalloc.sim._strategies._base import Strategy, StrategyClass, TwoAllocators
 
 Factory = Callable[[int, int, int], Any]  # From size, num_banks and reserved to an allocator.
 
@@ -41,7 +41,7 @@ def as_strategy(
     return FactoryStrategyClass(factory, *refusals, name_of(factory))
 
 
-def check_factory(factory: Any, name: str) -> None:
+def check_factory(factory: object, name: str) -> None:
     if not callable(factory):
         raise TypeError(f"factory must make a fresh allocator when called, and {factory!r} cannot")
     if not takes(factory, 1, 1, 0):
@@ -59,7 +59,8 @@ def new_allocator(factory: Factory, name: str, size: int, num_banks: int, reserv
 
 def with_methods(allocator: Any, name: str) -> Any:
     """The allocator, or a TypeError that shows how to give it `alloc` and `free`."""
-    if not (missing := [method for method in ("alloc", "free") if not hasattr(allocator, method)]):
+    missing = [method for method in ("alloc", "free") if not hasattr(allocator, method)]
+    if not missing:
         return allocator
     public = [each for each in dir(allocator) if each[0] != "_" and each != "close"]
     methods = {each: m for each in public if callable(m := getattr(allocator, each, None))}
@@ -68,7 +69,8 @@ def with_methods(allocator: Any, name: str) -> Any:
         fitting = (each for each, method in methods.items() if takes(method, *arguments))
         return next(fitting, f"its_{wanted}") if wanted in missing else wanted
 
-    alloc, free = guess("alloc"), guess("free", 0)
+    alloc = guess("alloc")
+    free = guess("free", 0)
     close(allocator)
     raise TypeError(
         f"{name} does not make an allocator: it lacks {' and '.join(missing)}. Pass a wrapper that"
@@ -122,10 +124,10 @@ class FactoryStrategyClass:
     __setstate__ = set_factory_state
 
     def __call__(self, geometry: Geometry) -> Strategy:
-        g, make = geometry, partial(new_allocator, self.factory, self.__name__)
-        qpns = make(g.num_qps, g.qp_banks, g.reserved_qps)
+        make = partial(new_allocator, self.factory, self.__name__)
+        qpns = make(geometry.num_qps, geometry.qp_banks, geometry.reserved_qps)
         try:
-            cqns = make(g.num_cqs, g.cq_banks, g.reserved_cqs)
+            cqns = make(geometry.num_cqs, geometry.cq_banks, geometry.reserved_cqs)
         except BaseException:
             close(qpns)
             raise
@@ -133,7 +135,7 @@ class FactoryStrategyClass:
 
 
 @dataclass
-class FactoryStrategy:
+class FactoryStrategy(TwoAllocators):
     qpns: Any
     cqns: Any
     no_space: Refusal
@@ -144,20 +146,8 @@ class FactoryStrategy:
     def alloc_qpn(self, request: QpRequest) -> int:
         return cast(int, self.no_space.call(self.qpns.alloc))  # The numbering engine checks it.
 
-    def free_qpn(self, qpn: int) -> None:
-        self.qpns.free(qpn)
-
-    def alloc_cqn(self, ctx: Context | None) -> int:
+    def alloc_cqn(self, ctx: Owner) -> int:
         return cast(int, self.no_space.call(self.cqns.alloc))
-
-    def free_cqn(self, cqn: int) -> None:
-        self.cqns.free(cqn)
-
-    def open_context(self, ctx: Context) -> None:
-        pass
-
-    def close_context(self, ctx: Context) -> None:
-        pass
 
     # These two are properties, so that they exist only if the allocator has its method.
 

@@ -1,17 +1,15 @@
 """The hns driver's policies. Each narrows the banks that the one before it allows."""
 
-from collections.abc import Sequence
-
-from bankalloc import BankAllocator, NoSpaceError
+from bankalloc import NoSpaceError
 from bankalloc._core.arguments import Reuse
 from bankalloc.sim._geometry import Geometry, has_hns_banks, qp_banks_beside
-from bankalloc.sim._objects import Context, QpRequest
-from bankalloc.sim._strategies._base import TwoAllocators, cqn_allocator, qpn_allocator
+from bankalloc.sim._objects import Context, Owner, QpRequest
+from bankalloc.sim._strategies._base import Banks, TwoAllocators, cqn_allocator, qpn_allocator
 
 _FREE_MR_QPS = 8
 
 
-class Banked(TwoAllocators[BankAllocator]):
+class Banked(TwoAllocators):
     """`banked`: the least-loaded bank; inside it, cyclic QPNs and the lowest CQN.
 
     With `reuse="lowest"`, a QP gets its bank's lowest free number too. For a policy of your own,
@@ -24,11 +22,11 @@ class Banked(TwoAllocators[BankAllocator]):
         self.qpns = qpn_allocator(geometry, reuse)
         self.cqns = cqn_allocator(geometry, "lowest")
 
-    def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
+    def qp_banks(self, request: QpRequest) -> Banks:
         """The banks that this QP may use. None allows all."""
         return None
 
-    def cq_banks(self, ctx: Context | None) -> Sequence[int] | None:
+    def cq_banks(self, ctx: Context | None) -> Banks:
         """The banks that a CQ of this context may use. None allows all."""
         return None
 
@@ -38,7 +36,7 @@ class Banked(TwoAllocators[BankAllocator]):
     def retire_qpn(self, qpn: int) -> None:
         self.qpns.retire(qpn)
 
-    def alloc_cqn(self, ctx: Context | None) -> int:
+    def alloc_cqn(self, ctx: Owner) -> int:
         return self.cqns.alloc(self.cq_banks(ctx))
 
 
@@ -51,7 +49,7 @@ class HnsAffinity(Banked):
     They affect later choices, but are not among a device's queues or in its loads.
     """
 
-    _kernel_banks: Sequence[int] | None = None  # The banks that the kernel's CQs may use.
+    _kernel_banks: Banks = None  # The banks that the kernel's CQs may use.
     _banks_beside = qp_banks_beside(Geometry(), "")  # An instance has its own on other devices.
     _needs_hns_banks = False
 
@@ -73,7 +71,7 @@ class HnsAffinity(Banked):
             except NoSpaceError as error:
                 raise ValueError(f"the device has no room for free_mr's queues: {error}") from None
 
-    def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
+    def qp_banks(self, request: QpRequest) -> Banks:
         cq = request.send_cq
         return None if cq is None else self._banks_beside[cq.bank]
 
@@ -81,7 +79,7 @@ class HnsAffinity(Banked):
 class HnsContext(HnsAffinity):
     """`hns-context`: all of a context's CQs go to the bank that it got when it opened."""
 
-    context_banks: Sequence[int] | None = None  # The banks that a context may get. None is all.
+    context_banks: Banks = None  # The banks that a context may get. None is all.
     _kernel_banks = (0,)
 
     def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
@@ -97,7 +95,7 @@ class HnsContext(HnsAffinity):
     def close_context(self, ctx: Context) -> None:
         self._contexts[self._bank_of.pop(ctx)] -= 1
 
-    def cq_banks(self, ctx: Context | None) -> Sequence[int] | None:
+    def cq_banks(self, ctx: Owner) -> Banks:
         return self._kernel_banks if ctx is None else (self._bank_of[ctx],)
 
 
@@ -107,7 +105,7 @@ class HnsLimitBank(HnsContext):
     context_banks = (0, 3)
     _needs_hns_banks = True
 
-    def qp_banks(self, request: QpRequest) -> Sequence[int] | None:
+    def qp_banks(self, request: QpRequest) -> Banks:
         banks = super().qp_banks(request)
         if request.type == "UD" or request.max_send_sge > 2:
             return [bank for bank in (1, 6) if banks is None or bank in banks]

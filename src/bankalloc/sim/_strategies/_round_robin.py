@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from bankalloc import BankAllocator, NoSpaceError
+from bankalloc import NoSpaceError
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import QpRequest
 from bankalloc.sim._strategies._base import TwoAllocators, cqn_allocator, qpn_allocator
 
 
-class RoundRobin(TwoAllocators[BankAllocator]):
+class RoundRobin(TwoAllocators):
     """`round-robin`: the banks take turns, whatever their loads; inside one, the lowest QPN.
 
     A bank that is full passes the QP on to the next. Each call moves the turn on by one bank, also
@@ -23,7 +23,8 @@ class RoundRobin(TwoAllocators[BankAllocator]):
         self._turn = 0
 
     def alloc_qpn(self, request: QpRequest) -> int:
-        first, count = self._turn, self.qpns.num_banks
+        first = self._turn
+        count = self.qpns.num_banks
         self._turn = (first + 1) % count
         for bank in range(first, first + count):
             with suppress(NoSpaceError):

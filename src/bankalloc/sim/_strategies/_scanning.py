@@ -6,7 +6,7 @@ to the number that the scan would end on, and count the free numbers that it wou
 
 from sortedcontainers import SortedList
 
-from bankalloc import BankAllocator, InUseError
+from bankalloc import BankAllocator
 from bankalloc.sim._geometry import Geometry
 from bankalloc.sim._objects import QpRequest
 from bankalloc.sim._strategies._base import TwoAllocators, cqn_allocator, qpn_allocator
@@ -16,14 +16,20 @@ class _Scan:
     """A scan from the lowest number each time or, with `resume`, from where the last ended."""
 
     def __init__(self, ids: BankAllocator, resume: bool) -> None:
-        self._ids, self._resume = ids, resume
+        self._ids = ids
+        self._resume = resume
         self._reserved = self._cursor = ids.size - ids.available  # Some of those may be retired.
         self._taken: SortedList[int] = SortedList()  # Live or retired.
         self.probes = 0
 
     def alloc(self) -> int:
         ids = self._ids
-        self._start_search(self._least_loaded_bank())
+        # Only the allocator knows which banks have room, so take an ID and give it back.
+        id = ids.alloc()
+        ids.free(id)
+        bank = ids.bank_of(id)
+        # That bank's next search then begins at the shared cursor.
+        ids._engine.set_cursor(bank, ids._engine.layout.slots_below(self._cursor, bank))
         id = ids.alloc()
         passed = self._free_below(id) - self._free_below(self._cursor)
         self.probes = passed + 1 + (self._free_below(ids.size) if id < self._cursor else 0)
@@ -33,8 +39,6 @@ class _Scan:
         return id
 
     def claim(self, id: int) -> None:
-        if not 0 <= id < self._ids.size:
-            raise InUseError(f"ID {id} is not free")
         self._taken.add(self._ids.claim(id))
 
     def retire(self, id: int) -> None:
@@ -44,22 +48,13 @@ class _Scan:
         self._ids.free(id)
         self._taken.remove(id)
 
-    def _least_loaded_bank(self) -> int:
-        """Only the allocator knows which banks have room, so take an ID and give it back."""
-        id = self._ids.alloc()
-        self._ids.free(id)
-        return self._ids.bank_of(id)
-
-    def _start_search(self, bank: int) -> None:
-        """Make the bank's next search begin at the shared cursor."""
-        engine = self._ids._engine
-        engine.set_cursor(bank, engine.layout.slots_below(self._cursor, bank))
-
     def _free_below(self, id: int) -> int:
         return id - self._taken.bisect_left(id) - self._reserved
 
 
-class _Scanning(TwoAllocators[_Scan]):
+class _Scanning(TwoAllocators):
+    qpns: _Scan  # type: ignore[assignment]
+    cqns: _Scan  # type: ignore[assignment]
     _resume: bool
 
     def __init__(self, geometry: Geometry) -> None:

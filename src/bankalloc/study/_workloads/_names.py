@@ -101,7 +101,8 @@ def is_mix(text: str) -> bool:
 
 def _split(text: str) -> list[str]:
     """The parts of a mix. The path of a file that exists stays whole."""
-    pieces, parts = _PLUS.split(text), []
+    pieces = _PLUS.split(text)
+    parts = []
     if len(pieces) > MAX_PARTS and not _as_file(text):
         raise ValueError(f"a mix has at most {MAX_PARTS} parts, and this one has {len(pieces):,}")
     while pieces:
@@ -119,7 +120,8 @@ def _is_known(text: str) -> bool:
 
 
 def _part(text: str, files_first: bool) -> Part:
-    name, file = text.partition(":")[0], _as_file(text)
+    name = text.partition(":")[0]
+    file = _as_file(text)
     if name in WORKLOADS:
         if file and file.name == name:  # Both have the name. A folder never wins.
             keys = _specs.sweep(file.options)[0].options.keys()

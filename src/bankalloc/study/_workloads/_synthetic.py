@@ -15,8 +15,11 @@ from bankalloc._core.arguments import integer
 from bankalloc.formats._source import Warn
 from bankalloc.sim import Geometry
 from bankalloc.sim._geometry import MAX_COUNT
-from bankalloc.sim._trace import BEGINS, ENDS, MAX_EVENTS, Event, Kind, new_event
+from bankalloc.sim._trace import BEGINS, ENDS, MAX_EVENTS, Event, Events, Kind, new_event
 from bankalloc.study._settings import Settings
+
+# A process writes events. It yields where they may be read, and where another may take a turn.
+Process = Iterator[None]
 
 
 class _DefaultSteps(int):
@@ -24,10 +27,11 @@ class _DefaultSteps(int):
 
 
 class EventWriter:
-    """Names objects, and holds their events until the workload yields them with `flush`."""
+    """Names objects, and holds their events until `flush` returns them."""
 
     def __init__(self, random: Random, room: int, warn: Warn) -> None:
-        self.random, self.warn = random, warn
+        self.random = random
+        self.warn = warn
         self.room = room  # How many QPNs the device can hand out.
         self._pending: list[Event] = []
         self._flushed = 0
@@ -41,7 +45,8 @@ class EventWriter:
         self._pending.append(new_event(ENDS[kind], name))
 
     def flush(self) -> list[Event]:
-        events, self._pending = self._pending, []
+        events = self._pending
+        self._pending = []
         self._flushed += len(events)
         return events
 
@@ -72,12 +77,15 @@ class Pattern:
         """The number of events or, where chance decides, a close bound on it."""
         raise NotImplementedError
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         raise NotImplementedError
 
-    def events(self, settings: Settings, warn: Warn) -> Iterator[Event]:
-        device, random = self.device(settings.geometry), Random(f"{self.name} {settings.seed}")
-        return self.write(EventWriter(random, device.num_qps - device.reserved_qps, warn))
+    def events(self, settings: Settings, warn: Warn) -> Events:
+        device = self.device(settings.geometry)
+        random = Random(f"{self.name} {settings.seed}")
+        writer = EventWriter(random, device.num_qps - device.reserved_qps, warn)
+        for _ in self.write(writer):
+            yield from writer.flush()
 
     def device(self, geometry: Geometry) -> Geometry:
         """The device that it runs on."""
@@ -90,7 +98,8 @@ _NEARLY_FULL = 0.95
 
 # A churn starts empty. It has 95% of its fill after 5 steps for each QP of that fill, and over 99%
 # after 10.
-_MIN_STEPS_PER_QP, _DEFAULT_STEPS_PER_QP = 5, 10
+_MIN_STEPS_PER_QP = 5
+_DEFAULT_STEPS_PER_QP = 10
 
 
 class _Client:
@@ -104,7 +113,8 @@ class _Client:
 
     def connect(self) -> str:
         """A QP: mostly RC with one SGE, as in the recordings."""
-        type, sges = "UD" if self._one_in(16) else "RC", 4 if self._one_in(8) else 1
+        type = "UD" if self._one_in(16) else "RC"
+        sges = 4 if self._one_in(8) else 1
         return self._writer.begin(
             "qp", ctx=self.ctx, type=type, send_cq=self._send, recv_cq=self._recv, max_send_sge=sges
         )
@@ -127,13 +137,13 @@ class Grow(Pattern):
     def size(self) -> int:
         return _BOOT_EVENTS + 21 * self.clients  # A client averages 20.5 events.
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         _boot(writer)
         for _ in range(self.clients):
             client = _Client(writer)
             for _ in range(writer.random.choice([1, 2, 4, 8, 16, 32, 64])):
                 client.connect()
-            yield from writer.flush()
+            yield
 
 
 @dataclass(frozen=True)
@@ -147,7 +157,7 @@ class Churn(Pattern):
     def size(self) -> int:
         return _churn_size(self, self.live)
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         return _churn(writer, self, min(self.live, 2**53))
 
 
@@ -161,16 +171,17 @@ class Survivors(Pattern):
     def size(self) -> int:
         return _BOOT_EVENTS + self.clients * (_CLIENT_EVENTS + 2 * self.qps - 1)
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         _boot(writer)
         for _ in range(self.clients):
-            client, qps = _Client(writer), []
+            client = _Client(writer)
+            qps = []
             for _ in range(self.qps):
                 qps.append(client.connect())
-                yield from writer.flush()
+                yield
             for qp in qps[1:]:
                 writer.end("qp", qp)
-                yield from writer.flush()
+                yield
 
 
 @dataclass(frozen=True)
@@ -183,26 +194,28 @@ class InterleavedJobs(Pattern):
     def size(self) -> int:
         return _BOOT_EVENTS + self.ranks * (2 * _CLIENT_EVENTS + 1 + 4 * self.qps)
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         _boot(writer)
         clients = []
         for _ in range(2 * self.ranks):
             clients.append(_Client(writer))
-            yield from writer.flush()
-        staying, leaving, short_lived = clients[: self.ranks], clients[self.ranks :], []
+            yield
+        staying = clients[: self.ranks]
+        leaving = clients[self.ranks :]
+        short_lived = []
         for _ in range(self.qps):
             for stayer, leaver in zip(staying, leaving, strict=True):
                 stayer.connect()
                 short_lived.append(leaver.connect())
-                yield from writer.flush()
+                yield
         for qp in short_lived:
             writer.end("qp", qp)
-            yield from writer.flush()
+            yield
         for client in leaving:
             writer.end("ctx", client.ctx)
         for _ in short_lived:  # The job that stays scales up into the room that is left.
             writer.random.choice(staying).connect()
-            yield from writer.flush()
+            yield
 
 
 @dataclass(frozen=True)
@@ -216,7 +229,7 @@ class NearFull(Pattern):
     def size(self) -> int:
         return _churn_size(self, _NEARLY_FULL * min(self.qpns, MAX_COUNT))
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         return _churn(writer, self, max(writer.room * _NEARLY_FULL, 1))
 
     def device(self, geometry: Geometry) -> Geometry:
@@ -235,9 +248,10 @@ def _churn_size(pattern: Churn | NearFull, fill: float) -> int:
     return _BOOT_EVENTS + _CLIENT_EVENTS * pattern.clients + _churn_steps(pattern, fill)
 
 
-def _churn(writer: EventWriter, pattern: Churn | NearFull, mean_live: float) -> Iterator[Event]:
+def _churn(writer: EventWriter, pattern: Churn | NearFull, mean_live: float) -> Process:
     """The clients' QPs arrive at a steady rate, and each is as likely as any to end next."""
-    steps, needed = _churn_steps(pattern, mean_live), ceil(_MIN_STEPS_PER_QP * mean_live)
+    steps = _churn_steps(pattern, mean_live)
+    needed = ceil(_MIN_STEPS_PER_QP * mean_live)
     if steps < needed:
         limit = f", but a trace has at most {MAX_EVENTS:,} events" if needed > MAX_EVENTS else ""
         writer.warn(
@@ -245,25 +259,24 @@ def _churn(writer: EventWriter, pattern: Churn | NearFull, mean_live: float) -> 
             f" the results are for a lower fill. That takes at least steps={needed}{limit}"
         )
     _boot(writer)
-    random, clients = writer.random, []
+    random = writer.random
+    clients = []
     for _ in range(pattern.clients):
         clients.append(_Client(writer))
-        yield from writer.flush()
+        yield
     live: list[str] = []
     for _ in range(steps):
         if random.random() * (mean_live + len(live)) < mean_live:
             live.append(random.choice(clients).connect())
         else:
             writer.end("qp", live.pop(random.randrange(len(live))))
-        yield from writer.flush()
+        yield
 
-
-Process = Iterator[None]  # Writes events, and yields where another may take a turn.
 
 _OUTAGES = 4  # In each, a quarter of a storage target's hosts drop and reconnect.
 
 
-def _interleave(writer: EventWriter, processes: Iterable[Process]) -> Iterator[Event]:
+def _interleave(writer: EventWriter, processes: Iterable[Process]) -> Process:
     """Let processes take turns at random, until all have finished."""
     running = list(processes)
     while running:
@@ -271,15 +284,15 @@ def _interleave(writer: EventWriter, processes: Iterable[Process]) -> Iterator[E
         if next(running[turn], True):
             running[turn] = running[-1]
             running.pop()
-        yield from writer.flush()
+        yield
 
 
-def _job(writer: EventWriter, ranks: list[Process]) -> Iterator[Event]:
+def _job(writer: EventWriter, ranks: list[Process]) -> Process:
     """Ranks start and connect, and exit once all have."""
     yield from _interleave(writer, ranks)
     for rank in writer.shuffled(len(ranks)):
         writer.end("ctx", f"rank{rank}")
-        yield from writer.flush()
+        yield
 
 
 @dataclass(frozen=True)
@@ -300,12 +313,13 @@ class AllToAll(Pattern):
     def size(self) -> int:
         return self.local * (4 + self.ranks - self.local)
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         return _job(writer, [self._rank(writer, rank) for rank in range(self.local)])
 
     def _rank(self, writer: EventWriter, rank: int) -> Process:
         ctx = writer.begin("ctx", f"rank{rank}")
-        send, recv = writer.begin("cq", ctx=ctx), writer.begin("cq", ctx=ctx)
+        send = writer.begin("cq", ctx=ctx)
+        recv = writer.begin("cq", ctx=ctx)
         for _ in range(self.ranks - self.local):
             yield
             writer.begin("qp", ctx=ctx, send_cq=send, recv_cq=recv)
@@ -322,7 +336,7 @@ class Channels(Pattern):
     def size(self) -> int:
         return self.local * (2 + 4 * self.peers * self.channels)
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         return _job(writer, [self._rank(writer, rank) for rank in range(self.local)])
 
     def _rank(self, writer: EventWriter, rank: int) -> Process:
@@ -346,11 +360,11 @@ class StorageTarget(Pattern):
     def size(self) -> int:
         return self.cpus + (self.hosts + 2 * _OUTAGES * self._dropping()) * (self.queues + 1)
 
-    def write(self, writer: EventWriter) -> Iterator[Event]:
+    def write(self, writer: EventWriter) -> Process:
         pool = []
         for _ in range(self.cpus):
             pool.append(writer.begin("cq"))
-            yield from writer.flush()
+            yield
         cqs = cycle(pool)
         yield from _interleave(writer, [self._connect(writer, h, cqs) for h in range(self.hosts)])
         for _ in range(_OUTAGES):
