@@ -32,5 +32,5 @@ __all__ = [
 
 
 def get_include() -> str:
-    """The folder that has `bankalloc.h` and `bankalloc.c`, for a C or C++ program to compile."""
+    """Return the folder of `bankalloc.h` and `bankalloc.c`, for a C or C++ program to compile."""
     return _os.path.join(_os.path.dirname(__file__), "c")

@@ -1,4 +1,4 @@
-"""`BankAllocator`: pick the least-loaded bank, then a free ID in it."""
+"""`BankAllocator` picks the least-loaded bank, and then a free ID in it."""
 
 from operator import index
 from typing import Any, SupportsIndex, cast
@@ -14,7 +14,7 @@ MAX_BATCH = 2**24
 
 
 class BankAllocator(snapshots.AllocatorBase):
-    """Hands out IDs `0..size-1` so that the banks stay evenly loaded. Thread-safe.
+    """A `BankAllocator` hands out IDs `0..size-1` and keeps the banks even. It is thread-safe.
 
     An ID's bank is `id % num_banks` or, with `bank_masks`, has as its bit i the parity of
     `id & bank_masks[i]`. With neither, there are 8 banks.
@@ -50,12 +50,12 @@ class BankAllocator(snapshots.AllocatorBase):
 
     @staticmethod
     def for_qpn(size: SupportsIndex = 2**20, reserved: SupportsIndex = 8) -> "BankAllocator":
-        """QP numbers as the hns driver of Linux 5.12 hands them out: 8 banks, cyclic."""
+        """Return a QPN allocator like that of Linux 5.12's hns driver: 8 banks, cyclic."""
         return BankAllocator(size, 8, reserved=reserved, reuse="cyclic")
 
     @staticmethod
     def for_cqn(size: SupportsIndex = 2**20, reserved: SupportsIndex = 0) -> "BankAllocator":
-        """CQ numbers as the hns driver of Linux 5.12 hands them out: 4 banks, lowest first."""
+        """Return a CQN allocator like that of Linux 5.12's hns driver: 4 banks, lowest first."""
         return BankAllocator(size, 4, reserved=reserved, reuse="lowest")
 
     @fast_path
@@ -122,7 +122,7 @@ class BankAllocator(snapshots.AllocatorBase):
         return number
 
     def alloc_many(self, count: SupportsIndex, among: Integers | None = None) -> list[int]:
-        """The IDs that `count` calls of `alloc(among)` give: all of them, or none.
+        """Take the IDs that `count` calls of `alloc(among)` would give: all of them, or none.
 
         Raises:
             NoSpaceError: those banks have fewer free IDs.
@@ -176,56 +176,56 @@ class BankAllocator(snapshots.AllocatorBase):
         return range(start, start + length)
 
     def bank_of(self, id: SupportsIndex) -> int:
-        """The bank of an ID, live or not. A ValueError if it is out of range."""
+        """Return the bank of an ID, live or not. Raise a ValueError if it is out of range."""
         return self._engine.layout.bank_of(integer("id", id, 0, self.size - 1))
 
     @property
     def loads(self) -> BankLoads:
-        """The live and reserved IDs in each bank."""
+        """Return the live and reserved IDs in each bank."""
         return self._engine.loads()
 
     @property
     def available(self) -> int:
-        """How many IDs are free."""
+        """Return how many IDs are free."""
         return self._engine.room(None)
 
     @property
     def retired(self) -> int:
-        """How many IDs are retired."""
+        """Return how many IDs are retired."""
         return self._engine.count_retired()
 
     @property
     def size(self) -> int:
-        """How many IDs there are, reserved ones included."""
+        """Return how many IDs there are, reserved ones included."""
         return self._engine.size
 
     @property
     def num_banks(self) -> int:
-        """How many banks there are."""
+        """Return how many banks there are."""
         return self._engine.layout.num_banks
 
     @property
     def bank_masks(self) -> Masks | None:
-        """The mask of each bit of a bank's number, or None where a bank is `id % num_banks`."""
+        """Return the mask of each bit of a bank's number, or None if that is `id % num_banks`."""
         return self._engine.layout.masks
 
     @property
     def reserved(self) -> int:
-        """How many IDs, from 0 up, are never handed out."""
+        """Return how many IDs, from 0 up, are never handed out."""
         return self._engine.reserved
 
     @property
     def reuse(self) -> Reuse:
-        """The order in which a bank hands out its IDs."""
+        """Return the order in which a bank hands out its IDs."""
         return "cyclic" if self._engine.cyclic else "lowest"
 
     def snapshot(self) -> dict[str, Any]:
-        """The whole state as a dict for JSON, which `restore` reads."""
+        """Return the whole state as a dict for JSON, which `restore` reads."""
         return snapshots.of_bank_allocator(self._engine)
 
     @staticmethod
     def restore(data: Snapshot) -> "BankAllocator":
-        """A new allocator that goes on where the snapshot was taken.
+        """Return a new allocator that goes on where the snapshot was taken.
 
         Raises:
             FormatError: the snapshot is damaged, or from a later release.
@@ -284,5 +284,5 @@ def _from_snapshot(data: Snapshot) -> BankAllocator:
 
 
 def _unpickle(data: Snapshot, cls: type[BankAllocator] = BankAllocator) -> BankAllocator:
-    """Stored pickles name this function, so it must stay in this module."""
+    """Make an allocator from its pickle. Stored pickles name this function, so it must not move."""
     return cls._with_engine(BankAllocator.restore(data)._engine)

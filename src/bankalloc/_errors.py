@@ -1,10 +1,10 @@
-"""The errors and warnings that bankalloc raises."""
+"""These are the errors and warnings that bankalloc raises."""
 
 from errno import EBUSY, ENOENT, ENOSPC
 
 
 class BankAllocError(Exception):
-    """The base of all bankalloc's errors."""
+    """This is the base of all bankalloc's errors."""
 
 
 class NoSpaceError(BankAllocError):
@@ -34,7 +34,7 @@ class BankAllocWarning(UserWarning):
 
 
 def plural(noun: str, count: float) -> str:
-    """The noun as it follows this count in a message."""
+    """Return the noun as it follows this count in a message."""
     return noun if count == 1 else f"{noun}s"
 
 

@@ -1,4 +1,4 @@
-"""`Ida`: one space of IDs, with the interface of Linux's ID allocator."""
+"""`Ida` is one space of IDs, with the interface of Linux's ID allocator."""
 
 from operator import index
 from typing import Any, SupportsIndex, cast
@@ -13,7 +13,7 @@ MAX_ID = 2**31 - 1
 
 
 class Ida(snapshots.AllocatorBase):
-    """Hands out the lowest free ID in a range of `0..2**31-1`. Thread-safe.
+    """An `Ida` hands out the lowest free ID in a range of `0..2**31-1`. It is thread-safe.
 
     Ranges include both ends. Every call is O(log live).
 
@@ -76,32 +76,32 @@ class Ida(snapshots.AllocatorBase):
         self._engine.clear()
 
     def is_empty(self) -> bool:
-        """Whether no ID is live."""
+        """Return whether no ID is live."""
         return self._engine.count_live() == 0
 
     def exists(self, id: SupportsIndex) -> bool:
-        """Whether this ID is live."""
+        """Return whether this ID is live."""
         return self._engine.is_live(index(id))
 
     def find_first_range(self, min: SupportsIndex, max: SupportsIndex) -> int | None:
-        """The lowest live ID in `min..max`, or None. A negative bound is a ValueError."""
+        """Return the lowest live ID in `min..max`, or None. A negative bound is a ValueError."""
         low = integer("min", min, 0)
         high = integer("max", max, 0)
         id = NONE if low > MAX_ID else self._engine.next_live(0, low)
         return None if id == NONE or id > high else id
 
     def find_first(self) -> int | None:
-        """The lowest live ID, or None."""
+        """Return the lowest live ID, or None."""
         return self.find_first_range(0, MAX_ID)
 
     def snapshot(self) -> dict[str, Any]:
-        """The whole state as a dict for JSON, which `restore` reads."""
+        """Return the whole state as a dict for JSON, which `restore` reads."""
         live, _, _ = self._engine.contents()
         return {"version": 1, "kind": "Ida", "live": sorted(live)}
 
     @staticmethod
     def restore(data: Snapshot) -> "Ida":
-        """A new allocator that goes on where the snapshot was taken.
+        """Return a new allocator that goes on where the snapshot was taken.
 
         Raises:
             FormatError: the snapshot is damaged, or from a later release.
@@ -127,5 +127,5 @@ def _from_snapshot(data: Snapshot) -> Ida:
 
 
 def _unpickle(data: Snapshot, cls: type[Ida] = Ida) -> Ida:
-    """Stored pickles name this function, so it must stay in this module."""
+    """Make an `Ida` from its pickle. Stored pickles name this function, so it must not move."""
     return cls._with_engine(Ida.restore(data)._engine)

@@ -1,4 +1,4 @@
-"""What `BankAllocator` and `Ida` are built on. This module chooses their engine.
+"""`BankAllocator` and `Ida` are built on this package. This module chooses their engine.
 
 `engine.py` is the specification. `native.pyx` binds its twin in C, and is used if it was
 built, unless BANKALLOC_PURE=1. Each provides `Engine`, `EngineOwner` and `fast_path`.

@@ -1,4 +1,4 @@
-"""The types, defaults and checks that the allocators' arguments share."""
+"""The allocators' arguments share these types, defaults and checks."""
 
 from collections.abc import Iterable
 from operator import index
@@ -11,7 +11,7 @@ Masks = tuple[int, ...]  # This has a mask for each bit of a bank's number.
 Keywords = dict[str, Any]  # These are the keyword arguments of a call.
 Reuse = Literal["lowest", "cyclic"]
 
-NONE = -1  # What an engine returns in place of an ID, a slot or a bank when there is none.
+NONE = -1  # An engine returns this in place of an ID, a slot or a bank when there is none.
 
 QP_BANKS = 8
 CQ_BANKS = 4

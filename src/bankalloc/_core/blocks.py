@@ -1,4 +1,4 @@
-"""Finding consecutive free IDs, in the Python engine.
+"""Find consecutive free IDs, in the Python engine.
 
 Those lie in different banks, so this keeps a second copy of what is taken, by ID. A search steps
 from one taken ID that is in the block's way to the next.
@@ -23,7 +23,8 @@ _STEPS_WORTH_A_NOTE = 16
 class BlockFinder:
     def __init__(self, taken: Iterable[int]) -> None:
         self.ids = FreeSet(taken)
-        # By a region's shift and index, then by alignment: where to resume, and the longest run.
+        # This has where to resume and the longest run, by a region's shift and index and by
+        # alignment.
         self._notes: dict[tuple[int, int], dict[int, tuple[int, int]]] = {}
 
     def release(self, id: int) -> None:
@@ -32,7 +33,7 @@ class BlockFinder:
             self._notes.pop((shift, id >> shift), None)
 
     def find(self, count: int, align: int, first: int, stop: int) -> int:
-        """The start of the lowest block in `first..stop-1`, or NONE."""
+        """Return the start of the lowest block in `first..stop-1`, or NONE."""
         self._count = count
         self._align = align
         self._stop = stop
@@ -57,7 +58,7 @@ class BlockFinder:
         if noted < self._count and resume_at > self._start:
             self._start_from(resume_at)
             longest = noted  # It covers what the caller has passed, too.
-        latest = longest  # The longest run among the starts that the latest move passed.
+        latest = longest  # This is the longest run among the starts that the latest move passed.
         while (start := self._start) + self._count <= self._stop:
             obstacle = self.ids.next_taken(start)
             if obstacle == NONE or obstacle >= min(start + self._count, end):

@@ -1,4 +1,4 @@
-"""Which slots of a bank are free, in the Python engine.
+"""Keep track of which slots of a bank are free, in the Python engine.
 
 Each slot has a byte, and the bytes are kept in pages of 256. A page exists only while one of
 its slots is taken, so memory follows what is in use and not the size of the bank.
@@ -25,14 +25,14 @@ _EMPTY_PAGE = bytes(PAGE_SIZE)
 
 
 class FreeSet:
-    """The slots from 0 up, with no end. All are free but those in `taken`."""
+    """A `FreeSet` has the slots from 0 up, with no end. All are free but those in `taken`."""
 
     __slots__ = ("_full_pages", "_page_order", "_pages")
 
     def __init__(self, taken: Iterable[int] = ()) -> None:
         self._pages: dict[int, bytearray] = {}
         self._page_order: SortedList[int] = SortedList()
-        self._full_pages: FreeSet | None = None  # Made when the first page fills.
+        self._full_pages: FreeSet | None = None  # It is made when the first page fills.
         for slot in taken:
             self.take(slot)
 
@@ -73,7 +73,7 @@ class FreeSet:
         return self._pages.get(slot // PAGE_SIZE, _EMPTY_PAGE)[slot % PAGE_SIZE] == _TAKEN
 
     def next_free(self, slot: int) -> int:
-        """The first free slot from `slot` on."""
+        """Return the first free slot from `slot` on."""
         number = slot // PAGE_SIZE
         offset = self._pages.get(number, _EMPTY_PAGE).find(_FREE, slot % PAGE_SIZE)
         if offset < 0:
@@ -82,7 +82,7 @@ class FreeSet:
         return number * PAGE_SIZE + offset
 
     def next_taken(self, slot: int) -> int:
-        """The first taken slot from `slot` on, or NONE."""
+        """Return the first taken slot from `slot` on, or NONE."""
         number = slot // PAGE_SIZE
         offset = self._pages.get(number, _EMPTY_PAGE).find(_TAKEN, slot % PAGE_SIZE)
         if offset < 0:
@@ -93,7 +93,10 @@ class FreeSet:
         return number * PAGE_SIZE + offset
 
     def taken(self) -> Iterator[int]:
-        """The taken slots, in no order. It reads the pages alone, so repair can rely on it."""
+        """Yield the taken slots, in no order.
+
+        It reads the pages alone, so repair can rely on it.
+        """
         for number, page in self._pages.items():
             offset = -1
             while (offset := page.find(_TAKEN, offset + 1)) >= 0:

@@ -1,4 +1,4 @@
-"""Which bank an ID is in, and which slot of that bank.
+"""Work out which bank an ID is in, and which slot of that bank.
 
 A bank's slots count its IDs from 0, in ascending order.
 """
@@ -14,7 +14,7 @@ MAX_BANKS = 4096
 
 
 class Layout:
-    """The default: an ID's bank is `id % num_banks`."""
+    """In the default layout, an ID's bank is `id % num_banks`."""
 
     def __init__(self, num_banks: int, masks: Masks | None = None) -> None:
         self.num_banks = num_banks
@@ -22,7 +22,7 @@ class Layout:
 
     @property
     def period(self) -> int:
-        """A count of IDs such that each multiple of it, from 0, falls evenly on the banks."""
+        """Return a count of IDs of which each multiple, from 0, falls evenly on the banks."""
         return self.num_banks
 
     def bank_of(self, id: int) -> int:
@@ -35,7 +35,10 @@ class Layout:
         return slot * self.num_banks + bank
 
     def slots_below(self, id: int, bank: int) -> int:
-        """How many of a bank's IDs are below `id`: also its first slot from `id` on."""
+        """Return how many of a bank's IDs are below `id`.
+
+        That is also its first slot from `id` on.
+        """
         return (id - bank + self.num_banks - 1) // self.num_banks
 
 
@@ -51,8 +54,8 @@ class MaskedLayout(Layout):
 
     def __init__(self, masks: Masks) -> None:
         super().__init__(2 ** len(masks), masks)
-        self.pivots: list[int] = []  # As powers of two, ascending.
-        self._flips = {0: 0}  # By bank: its ID that has only pivots set.
+        self.pivots: list[int] = []  # They are powers of two, in ascending order.
+        self._flips = {0: 0}  # This has each bank's ID in which only pivots are set.
         for bit in (2**n for n in range(31)):
             change = self.bank_of(bit)
             if change not in self._flips:
@@ -99,7 +102,7 @@ def layout_for(
     names: tuple[str, str] = ("num_banks", "bank_masks"),
     default: int = QP_BANKS,
 ) -> Layout:
-    """The layout that a bank count and masks stand for. Errors call the two by `names`."""
+    """Return the layout that a bank count and masks stand for. Errors call the two by `names`."""
     num_banks = integer(names[0], default if count is None else count, 1, MAX_BANKS)
     if masks is None:
         return Layout(num_banks)

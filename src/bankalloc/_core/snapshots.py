@@ -1,4 +1,4 @@
-"""Reading out the two allocators: iteration, snapshots, copies and pickles.
+"""Read out the two allocators, for iteration, snapshots, copies and pickles.
 
 A snapshot is a plain dict, and has the lowest version that can hold it: 2 if there are masks, and 3
 if there are retired IDs.
@@ -18,13 +18,16 @@ Snapshot = Mapping[str, Any]
 
 
 class AllocatorBase(EngineOwner):
-    """Counts, iterates and copies. A copy has its own engine, and the same class and attributes."""
+    """This base counts, iterates and copies.
+
+    A copy has its own engine, and the same class and attributes.
+    """
 
     def __len__(self) -> int:
         return self._engine.count_live()
 
     def __iter__(self) -> Iterator[int]:
-        """The live IDs, ascending. One that is freed before its turn is left out."""
+        """Yield the live IDs in ascending order. One that is freed before its turn is left out."""
         engine = self._engine  # A second `__init__` may give the allocator another.
 
         def live_in(bank: int) -> Iterator[int]:
@@ -92,7 +95,7 @@ def of_bank_allocator(engine: Engine) -> dict[str, Any]:
 
 
 def arguments(data: Snapshot) -> Keywords:
-    """The arguments that a snapshot's `BankAllocator` was made with."""
+    """Return the arguments that a snapshot's `BankAllocator` was made with."""
     version = data["version"]
     has_masks = data.get("bank_masks") is not None
     if version == 1 and has_masks:
@@ -136,7 +139,7 @@ def load(data: object, kind: str, latest: int, build: Callable[[Snapshot], T]) -
 
 
 def number(data: Snapshot, key: str) -> int:
-    """The integer under `key`. JSON's `true` is not one."""
+    """Return the integer under `key`. JSON's `true` is not one."""
     value = data[key]
     if type(value) is not int:
         raise TypeError(f"{key} must be an integer")
@@ -144,7 +147,7 @@ def number(data: Snapshot, key: str) -> int:
 
 
 def numbers(data: Snapshot, key: str) -> list[int]:
-    """The list of integers under `key`."""
+    """Return the list of integers under `key`."""
     values = data[key]
     if not isinstance(values, list) or any(type(value) is not int for value in values):
         raise TypeError(f"{key} must be a list of integers")

@@ -1,4 +1,4 @@
-"""The list of commands, and the two that only print: `recorder` and `--version`."""
+"""List the commands, and define the two that only print: `recorder` and `--version`."""
 
 from importlib import import_module
 from importlib.resources import files

@@ -1,4 +1,4 @@
-"""`bankalloc bench`."""
+"""This is the command `bankalloc bench`."""
 
 import json
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def bench(
     format: Annotated[Format, Option(help="json and csv have every figure.")] = "table",
     plot: opt.Plot = None,
 ) -> None:
-    """Banking against a plain IDA: time, memory, balance and reuse."""
+    """Compare banking with a plain IDA: time, memory, balance and reuse."""
     if plot:
         check_target(plot)
     fills = DEFAULT_LIVE if live is None else opt.numbers("live", live, str)

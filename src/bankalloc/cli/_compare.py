@@ -1,4 +1,4 @@
-"""`bankalloc compare`."""
+"""This is the command `bankalloc compare`."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What a comparison's tables say.
+"""Decide what a comparison's tables say.
 
 One workload with one setting gets one table, with strategies down and metrics across. Otherwise
 each metric gets a table, with workloads down and strategies across.
@@ -67,7 +67,7 @@ _TIME_NOTE = (
 
 class _Cell(NamedTuple):
     text: str
-    change: float | None  # From the baseline's figure, as a part of that.
+    change: float | None  # This is relative to the baseline's figure.
 
 
 def tables(results: Results, intervals: bool, baseline: str | None) -> Iterator[Table]:

@@ -1,4 +1,4 @@
-"""The arguments and options that commands share."""
+"""The commands share these arguments and options."""
 
 import functools
 import inspect
@@ -103,9 +103,9 @@ def with_geometry(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def numbers(name: str, text: str, kind: Callable[[str], Any]) -> list[Any]:
-    """The values of a flag that takes several, with commas."""
+    """Return the values of a flag that takes several, with commas."""
     flag = f"--{name.replace('_', '-')}"
-    if re.search(",0[0-9]{2}(?![0-9])", text):  # As in 4,096 or 1,000.
+    if re.search(",0[0-9]{2}(?![0-9])", text):  # That is a mark of thousands, as in 4,096.
         raise ValueError(f"in {flag} {text}, commas separate the values: write 4096, not 4,096")
     try:
         return [kind(part) for part in text.split(",")]

@@ -1,4 +1,4 @@
-"""The processes of `--jobs`.
+"""Start and stop the processes of `--jobs`.
 
 A terminal sends Ctrl-C to the workers too, but only the main process should act on it, by killing
 them. If the main process is itself killed, the workers notice that and exit.
@@ -49,7 +49,7 @@ def _start_worker() -> None:
 
 @contextmanager
 def pool(jobs: int) -> Iterator[Executor | None]:
-    """A pool that stops at once, and in silence, on Ctrl-C or an error. None for one job."""
+    """Give a pool that stops at once, and in silence, on Ctrl-C or an error. One job needs none."""
     if jobs <= 1:
         yield None
         return

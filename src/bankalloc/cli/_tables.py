@@ -18,14 +18,15 @@ Format = Literal["table", "markdown", "json", "csv"]
 FLOOR = "affinity floor"
 
 _TAIL = re.compile(r" [±(].*|^[+-][0-9].*|$")
-# What Markdown would act on. An underscore inside a word is safe.
+# Markdown would act on these. An underscore inside a word is safe.
 _MARKUP = re.compile(r"[\\`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
-# What GitHub and GitLab turn into a link or an emoji even when it is escaped, but not in code.
+# GitHub and GitLab turn these into a link or an emoji even when they are escaped, but not in code.
 _AUTOLINK = re.compile(r"@\w|[#!][0-9]|(?i:gh-[0-9]|www\.)|:[a-z0-9_+-]+:|://")
 
 
 class Row(NamedTuple):
-    labels: list[str]  # Its name and, for a workload, its source and the settings that vary.
+    # These are its name and, for a workload, its source and the settings that vary.
+    labels: list[str]
     cells: list[str]
 
 
@@ -49,7 +50,7 @@ def print_tables(tables: Iterable[Table], format: Format) -> None:
 
 
 def row_names(names: Iterable[str]) -> dict[str, str]:
-    """Each name as a terminal's table shows it."""
+    """Return each name as a terminal's table shows it."""
     return shortened(names, 34, cell_len)
 
 
@@ -69,8 +70,8 @@ def _markdown_lines(table: Table) -> Lines:
 
 
 def _markdown_table(table: Table) -> Lines:
-    """The cells are padded, so that the source reads as a table in a plain mail too."""
-    left = min(len(table.label_headings), 2)  # How many columns are aligned to the left.
+    """Yield a table with padded cells, so that its source reads as a table in a plain mail too."""
+    left = min(len(table.label_headings), 2)  # So many columns are aligned to the left.
     rows = [[*table.label_headings, *table.columns]]
     rows += [row.labels + row.cells for row in table.rows]
     rows = [[_escaped(cell).replace("|", "\\|") for cell in row] for row in rows]

@@ -1,4 +1,4 @@
-"""What commands share in printing: columns, CSV and progress."""
+"""The commands share these ways to print columns, CSV and progress."""
 
 import csv
 import sys
@@ -20,20 +20,20 @@ TableOrJson = Literal["table", "json"]
 
 
 def fit(name: str, width: int) -> str:
-    """A name as harmless text of at most `width` columns."""
+    """Return a name as harmless text of at most `width` columns."""
     if len(name) <= width and name.isascii() and name.isprintable():
         return name
     return shortened([name], width, cell_len)[name]
 
 
 def pad(text: str, width: int, right: bool = False) -> str:
-    """Text padded to `width` columns, however wide its characters are."""
+    """Return text padded to `width` columns, however wide its characters are."""
     padding = " " * (width - cell_len(text))
     return padding + text if right else text + padding
 
 
 def wrapped(paragraphs: Iterable[str]) -> Lines:
-    """Harmless lines that fit the terminal, however wide their characters are."""
+    """Yield harmless lines that fit the terminal, however wide their characters are."""
     for paragraph in paragraphs:
         for line in textwrap.wrap(printable(paragraph), WIDTH, break_on_hyphens=False):
             yield from chop_cells(line, WIDTH)
@@ -51,10 +51,11 @@ def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
 
 @contextmanager
 def progress(wanted: bool = True, unit: str = "events") -> Iterator[Callable[..., None]]:
-    """A function that shows a name, its events, and the runs done and due, on a terminal."""
+    """Give a function that shows a name, its events, and the runs done and due, on a terminal."""
     begun = monotonic()
     status = None
-    wanted = wanted and sys.stderr.isatty()  # Now, as rich puts a proxy in its place.
+    # rich will replace the stream with a proxy.
+    wanted = wanted and sys.stderr.isatty()
 
     def update(name: str, events: int, runs: tuple[int, int] = (0, 1)) -> None:
         nonlocal status

@@ -1,4 +1,4 @@
-"""`bankalloc workload`."""
+"""This is the command `bankalloc workload`."""
 
 import sys
 from itertools import chain, islice

@@ -17,12 +17,12 @@ from bankalloc.formats._csv_times import seconds_in
 from bankalloc.formats._report import Report
 from bankalloc.sim._trace import OPS, QP_TYPES, Op
 
-_BLOCK = 1024  # Rows.
+_BLOCK = 1024  # A block has this many rows.
 _SAMPLE = 50  # So many different cells show what kind a column's are.
 _DATE = re.compile(r"^[0-9]{4}-[0-9]{2}-|^[0-9]{8}T|(?:^| )[0-9]+(?::[0-9]{2}){1,2}(?![\w:])")
 _KIND_NAMED_IN = {"ctx": "ctx", "send_cq": "cq", "recv_cq": "cq"}
 
-Rows = Iterator[tuple[Op, list[str]]]  # Each event's op and its row.
+Rows = Iterator[tuple[Op, list[str]]]  # This gives each event's op and its row.
 
 
 def check_columns(header: Header, rows: Rows, origin: str, report: Report) -> None:
@@ -74,7 +74,7 @@ def _survey(rows: Rows, unknown: dict[int, "_Column"], name_at: int) -> Names:
 
 
 class _Column:
-    """What has been seen of an unknown column."""
+    """This keeps what has been seen of an unknown column."""
 
     def __init__(self, key: str) -> None:
         self.step = 1  # `add_numbers` needs only one row in so many.
@@ -82,7 +82,7 @@ class _Column:
         self._cells: dict[Op, Counter[str]] = {op: Counter() for op in OPS.values()}
         self._least = inf
         self._most = -inf
-        self._back = 0.0  # The furthest that a number has been below an earlier one.
+        self._back = 0.0  # No number has been further than this below an earlier one.
         self._counts_rows = True
 
     def add_cells(self, op: Op, cells: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""The times of a CSV trace, as people and spreadsheets write them.
+"""Read the times of a CSV trace, as people and spreadsheets write them.
 
 Times are seconds with a decimal point or a decimal comma, or dates with a time of day. One cell
 does not always show what it means: the comma in `1,020` may mark thousands, and `1/2/2026` may be
@@ -35,7 +35,7 @@ _NO_TIME = (
 
 
 class TimeColumn:
-    """Reads the cells of the column `time`."""
+    """This reads the cells of the column `time`."""
 
     def __init__(self, cells: Iterable[str], delimiter: str, report: Report) -> None:
         """Look at as many of the column's cells as it takes to know their spelling."""

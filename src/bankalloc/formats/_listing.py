@@ -26,11 +26,11 @@ from bankalloc.sim._geometry import MAX_COUNT
 from bankalloc.sim._trace import SPECIAL_QPNS
 
 MAX_LISTING_SIZE = 512 * 2**20
-_BARE = "QPNs"  # The device of a list of bare QPNs.
+_BARE = "QPNs"  # Bare QPNs are listed under this device.
 _MULTICAST = 0xFFFFFF
-_TAIL_SIZE = 1024  # More than the longest row.
+_TAIL_SIZE = 1024  # This is more than the longest row.
 
-# The field that identifies each other kind of listing. An SRQ or a cm_id has an lqpn too.
+# This has the field that identifies each other kind of listing. An SRQ or a cm_id has an lqpn too.
 _OTHER_LISTINGS = {
     "srqn": "an SRQ listing",
     **dict.fromkeys(("cqn", "cqe"), "a CQ listing, whose cqn is a tracking ID, not the hardware's"),
@@ -55,7 +55,7 @@ _CUT_AFTER_QPN = re.compile(
 # hns once closed a QP's object before its own fields, and so the list with a brace.
 _MISPLACED_END = re.compile(r'\},?(?:\s*+"drv_\w+"[^,{}]*+,?)++\}(?!\s*,)')
 _JSON_TO_BRACE = re.compile(r'(?:[^"}]++|"(?:[^"\\]|\\.)*+")*+\}')
-_DETAILS = ("rqpn", "state", "rq-psn", "sq-psn", "pdn")  # Only to tell two rows of a QPN apart.
+_DETAILS = ("rqpn", "state", "rq-psn", "sq-psn", "pdn")  # They tell two rows of a QPN apart.
 _NUMBER = re.compile(r"([0-9]{1,10})(?:\.0)?|0[xX][0-9a-fA-F]{1,8}")
 _QP_FIELD = re.compile(r"\b(?:link|dev|ifname|type)\b")
 _QUOTED_PRINTABLE_HEADER = re.compile(r"^Content-Transfer-Encoding: *quoted-printable", re.I | re.M)
@@ -63,7 +63,7 @@ _QUOTED_PRINTABLE_ROW = re.compile(  # A process's name may end in =20, unless i
     r'lqpn[ "](?:(?!comm [^\[]).){0,300}=(?:20)?$|comm .{0,15}=\n.{0,15}=20$', re.MULTILINE
 )
 _QUOTED_PRINTABLE_END = re.compile("lqpn.{0,300}=(?:20)?$", re.MULTILINE)
-_FILLER = re.compile(r"[$\t ]*|(?:#|```).*")  # A line with a prompt, a comment or a code fence.
+_FILLER = re.compile(r"[$\t ]*|(?:#|```).*")  # This is a prompt, a comment or a code fence.
 _TWO_HEADINGS = re.compile(r"\S(?:\t|[,;](?! )|  )\s*\S")
 
 # A line of numbers alone, in decimal or hex, is data and no title.
@@ -73,13 +73,13 @@ _NUMBERS_ALONE = re.compile(
 
 
 class _Row(dict[str, str]):
-    """A row's fields, and where its QPN or else its start is in the text."""
+    """A row has its fields, and the offset in the text of its QPN, or else of its start."""
 
     offset = 0
 
 
 class ListedQp(NamedTuple):
-    """One QP of a listing. A kernel user has no `pid`, and its module as `comm`."""
+    """This is one QP of a listing. A kernel user has no `pid`, and its module as `comm`."""
 
     qpn: int
     type: str
@@ -89,12 +89,12 @@ class ListedQp(NamedTuple):
 
     @property
     def special(self) -> bool:
-        """Whether this is a GSI or SMI QP, which adds no load."""
+        """Return whether this is a GSI or SMI QP, which adds no load."""
         return self.type in SPECIAL_QPNS
 
 
 def read_listing(path: Source, *, repair: bool = False) -> dict[str, list[ListedQp]]:
-    """Each device's QPs, by ascending QPN, from `rdma resource show qp` as text or JSON.
+    """Read each device's QPs, by ascending QPN, from `rdma resource show qp` as text or JSON.
 
     It also takes bare QPNs, one to a line, and gives them as the device `"QPNs"`. `path` may also
     be `-` for standard input, or an open file, and may be compressed. With `repair`, damage gives a
@@ -129,15 +129,15 @@ def read_listing(path: Source, *, repair: bool = False) -> dict[str, list[Listed
 
 
 class _Listing:
-    """Sorts the QPs from the other rows, and counts what could not be read."""
+    """This sorts the QPs from the other rows, and counts what could not be read."""
 
     def __init__(self, text: str, lines: int, report: Report) -> None:
         self.devices: dict[str, dict[object, ListedQp]] = defaultdict(dict)
-        self._details: dict[str, dict[object, str]] = defaultdict(dict)  # With the same keys.
+        self._details: dict[str, dict[object, str]] = defaultdict(dict)  # It has the same keys.
         self._text = text
         self._lines = lines
         self._report = report
-        self._loose = ""  # The text, if it is left to the patterns.
+        self._loose = ""  # This has the text, if it is left to the patterns.
         self._first_line = 1
         self._other: str | None = None
         # These have the offsets of such rows. `_seen` has both the whole and the broken ones.
@@ -147,12 +147,13 @@ class _Listing:
         self._repeated: dict[object, int] = {}
         self._conflicts: dict[object, int] = {}
         self._unread: list[int] = []
-        self._garbled: list[str] = []  # For each such QP, its pid or port that is no number.
+        # This has each pid or port that is no number, one for each QP.
+        self._garbled: list[str] = []
         self._in_list = self._has_owners = False
         self._last = _Row()
 
     def read_json(self) -> bool:
-        """Read the objects at any depth. False unless the text is valid JSON that lists QPs."""
+        """Read the objects at any depth. Return whether the text is JSON that lists QPs."""
         end = 0
 
         def add_row(pairs: list[tuple[str, object]]) -> None:
@@ -186,7 +187,7 @@ class _Listing:
                 self._unread.append(match.start())
 
     def what_else(self) -> str | None:
-        """What an input without QPs is. None if it is an empty listing."""
+        """Return what an input without QPs is. Return None if it is an empty listing."""
         if self._other and not self._unread and not self._broken:
             return self._other
         for key, pattern in (("data", _RAW_TEXT), ("qp", _SUMMARY_TEXT)):
@@ -242,8 +243,10 @@ class _Listing:
             report.damage(self._origin(self._unread[0]), cause, "those are left out")
 
     def _is_cut_after_a_qpn(self, tail: str) -> bool:
-        """Whole text ends with a newline. A whole row has a state and then, unless its process is a
-        zombie or in another PID namespace, its owner.
+        """Return whether the text seems to stop within the last row, after its QPN.
+
+        Whole text ends with a newline. A whole row has a state and then an owner, unless its
+        process is a zombie or in another PID namespace.
         """
         last = self._last
         if "link" in last and "comm" not in last:
@@ -257,7 +260,7 @@ class _Listing:
         return self._report.origin(min(line, self._lines))  # Unescaping can add lines.
 
     def _rows(self) -> Iterator[_Row]:
-        """A row ends where the next device is named, or a brace opens after a whole QP."""
+        """Yield the rows. One ends at the next device's name, or at a brace after a whole QP."""
         row = _Row()
         closed = False  # A second lqpn is a driver's field, or starts a row that lost its device.
         for key, text, offset in fields_in(self._loose):
@@ -281,7 +284,7 @@ class _Listing:
         special = {qpn: type for type, qpn in SPECIAL_QPNS.items()}
         for offset, line in _title_and_lines(self._text)[1]:
             line = line.strip()
-            qpn = None if re.match("0[0-9]", line) else _number(line)  # Maybe hex.
+            qpn = None if re.match("0[0-9]", line) else _number(line)  # 010 may be in hex.
             if qpn is None or qpn >= MAX_COUNT:
                 raise FormatError(
                     f"{self._origin(offset)}: this is a list of QPNs, but {line[:40]!r} is not one:"
@@ -339,13 +342,13 @@ class _Listing:
 
 
 def _is_quoted_printable(text: str) -> bool:
-    """A mail's header is not enough, because it is still there after decoding."""
+    """Return whether the rows are quoted-printable. A mail's header stays after decoding."""
     has_header = _QUOTED_PRINTABLE_HEADER.search(text)
     return bool((_QUOTED_PRINTABLE_END if has_header else _QUOTED_PRINTABLE_ROW).search(text))
 
 
 def _title_and_lines(text: str) -> tuple[str, Iterator[tuple[int, str]]]:
-    """A list's title, if it has one, and the offset and text of each line that should be a QPN."""
+    """Return a list's title, if any, and the offset and text of each line that should be a QPN."""
     stripped = ((match.start(), match[0].strip('" ')) for match in re.finditer(".+", text))
     lines = (each for each in stripped if not _FILLER.fullmatch(each[1]))
     first = next(lines, None)
@@ -355,7 +358,7 @@ def _title_and_lines(text: str) -> tuple[str, Iterator[tuple[int, str]]]:
 
 
 def _is_bare(text: str, name: str) -> bool:
-    """Whether most lines are a number and nothing else."""
+    """Return whether most lines are a number and nothing else."""
     title, lines = _title_and_lines(text)
     count = numbers = with_columns = 0
     for _, line in lines:
@@ -382,7 +385,10 @@ def _is_qp(row: _Row) -> bool:
 
 
 def _is_prose(row: _Row, text: str) -> bool:
-    """Whether the fields are from a sentence. A state with no type or no QPN is a damaged row's."""
+    """Return whether the fields are from a sentence.
+
+    A state with no type or no QPN is a damaged row's.
+    """
     is_row = "lqpn" in row and not MENTION.match(text, row.offset)
     return not is_row and ("state" not in row or row.keys() >= {"lqpn", "type"})
 
@@ -392,7 +398,7 @@ def _has_qp_fields(row: _Row) -> bool:
 
 
 def _has_other_id(row: _Row) -> bool:
-    """Whether the row is another listing's. After `comm`, such a key is someone else's."""
+    """Return whether the row is another listing's. After `comm`, such a key is someone else's."""
     for key in row:
         if key in ("srqn", "qp-type", "ps", "cm-idn") or (key == "data" and "type" not in row):
             return True

@@ -25,12 +25,12 @@ from bankalloc.sim._trace import QP_TYPES
 
 
 def _wrapped(*words: str) -> str:
-    """Any one of the words, with a line break anywhere in it."""
+    """Return a pattern for any one of the words, with a line break anywhere in it."""
     return "(?:" + "|".join(r"\n?".join(map(re.escape, word)) for word in words) + ")"
 
 
 def _repeated(char: str, most: int) -> str:
-    """From one to `most` of a character, with line breaks anywhere between."""
+    """Return a pattern for one to `most` of a character, with line breaks anywhere between."""
     return rf"{char}(?:\n?{char}){{0,{most - 1}}}+"
 
 
@@ -41,7 +41,7 @@ _KEYS = _wrapped(
 )
 _DEVICE = _repeated(r'[^\s/"]', 64)
 _NEXT_ROW = rf"{_wrapped('link')}\s{{1,8}}{_DEVICE}\n?/"
-_DRIVER_FIELD = rf"drv_\S*[ ](?!drv_|{_NEXT_ROW}|\\)\S"  # A key and a value, unlike a name.
+_DRIVER_FIELD = rf"drv_\S*[ ](?!drv_|{_NEXT_ROW}|\\)\S"  # It has a value, unlike a name.
 _DIGITS = rf"(?:0\n?[xX]\n?{_repeated('[0-9a-fA-F]', 8)}|{_repeated('[0-9]', 10)})"
 
 KEY = re.compile(
@@ -86,8 +86,9 @@ TEXT_VALUES = {
     ),
 }
 
-# What looks like a QP's row in any spelling: nothing but fields from its lqpn to its type and
-# state. Each must have been read. A sentence has other words between, and a cm_id has a qp-type.
+# This matches what looks like a QP's row in any spelling, with nothing but fields from its lqpn to
+# its type and state. Each must have been read. A sentence has other words between, and a cm_id has
+# a qp-type.
 _GAP = r"(?:&\w{2,6};|\W){1,40}+"
 _TYPE = rf"type {_GAP} (?:{'|'.join(QP_TYPES)})\b"
 QP_LOOKALIKE = re.compile(
@@ -111,19 +112,19 @@ MENTION = re.compile(
     re.VERBOSE,
 )
 
-# A field of a QP's row, where it could also be taken for more of a process's name.
+# This matches a field of a QP's row, where it could also be taken for more of a process's name.
 _FIELD = re.compile(r"\s(?:(rqpn|[rs]q-psn|pdn|pid)\s+[0-9]|(type|state|path-mig-state)\s+[A-Z])")
 
 DECORATION = re.compile(
     r"""
-    \x1b\[ [0-9;]{0,32} [A-Za-z]      # Colours.
-    | --More--(?:\([0-9]{1,3}%\))?    # A pager's prompt.
-    | (?<=\n) (?:[^\S\n]|>)+          # Indents and mail quotes.
+    \x1b\[ [0-9;]{0,32} [A-Za-z]      # These are colours,
+    | --More--(?:\([0-9]{1,3}%\))?    # a pager's prompt,
+    | (?<=\n) (?:[^\S\n]|>)+          # and indents and mail quotes.
     """,
     re.VERBOSE,
 )
 
-# A listing inside a JSON or Python string, as automation tools log it.
+# Automation tools log a listing inside a JSON or Python string.
 ESCAPED = re.compile(r'\\n(?:link |\s*\\")|\\"lqpn\\"\s*:')
 ESCAPE = re.compile(r'\\+([nrt"])')
 
@@ -145,7 +146,10 @@ PROMPT = re.compile(r"(?:.{0,200}[$#%])?\s*$")
 
 
 def cleaned(text: str) -> str:
-    """The text without escapes, colours, mail quotes and commands. It starts with a newline."""
+    """Return the text without escapes, colours, mail quotes and commands.
+
+    It starts with a newline.
+    """
     if "\\" in text and ESCAPED.search(text):
         text = ESCAPE.sub(lambda match: {"n": "\n", "r": "", "t": " ", '"': '"'}[match[1]], text)
     text = DECORATION.sub("", "\n" + text.replace("\xa0", " "))
@@ -153,7 +157,7 @@ def cleaned(text: str) -> str:
 
 
 def is_blank(text: str) -> bool:
-    """Whether cleaned text has only prompts and an empty JSON list."""
+    """Return whether cleaned text has only prompts and an empty JSON list."""
     return all(PROMPT.match(line.strip("[]{} ")) for line in set(text.split("\n")))
 
 
@@ -190,11 +194,11 @@ def fields_in(text: str) -> Iterator[tuple[str, str, int]]:
         elif colon and key == "data":
             yield key, "", match.start()
         elif key in ("pid", "port", "lqpn") and (odd := _ODD_NUMBER.match(text, position)):
-            yield key, odd[0].rstrip(","), match.start()  # The caller tells of it.
+            yield key, odd[0].rstrip(","), match.start()  # The caller reports it.
 
 
 def _end_of_name(text: str, start: int, keys_in_row: set[str]) -> int:
-    """A process's name may have spaces, so it goes on unless a field that its row lacks follows."""
+    """Return where a process's name must end. It may have spaces, so only a new field ends it."""
     for field in _FIELD.finditer(text, start, start + 40):
         if "\n" not in text[start : field.end()] and (field[1] or field[2]) not in keys_in_row:
             return field.start()

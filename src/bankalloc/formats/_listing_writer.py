@@ -1,4 +1,4 @@
-"""A simulated device's QPs, as `rdma resource show qp` prints new ones."""
+"""Write a simulated device's QPs, as `rdma resource show qp` prints new ones."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from bankalloc.sim import Context, Device, Outcome, Qp
 from bankalloc.sim._trace import ENDS
 
-# Above any pid that Linux gives out, so that a script which signals owners hits nobody.
+# This is above any pid that Linux gives out, so that a script which signals owners hits nobody.
 FIRST_PID = 2**22 + 1
 
 _CONNECTED = ("RC", "UC")
@@ -63,7 +63,7 @@ def _row(qp: Qp, device: str, names: dict[Context, str]) -> _Row:
         row |= {"path-mig-state": "MIGRATED"}
     if qp.ctx is None:
         return row | {"comm": "ib_core"}
-    row["pdn"] = qp.ctx.id + 1  # As if each context had one PD, after the kernel's.
+    row["pdn"] = qp.ctx.id + 1  # Each context has one PD, after the kernel's.
     return row | {"pid": FIRST_PID + qp.ctx.id, "comm": _word(names[qp.ctx], 15)}
 
 
@@ -73,5 +73,5 @@ def _details(qp: Qp, with_cqns: bool) -> _Row:
 
 
 def _word(name: str, limit: int) -> str:
-    """A name as one word within the kernel's limit, which no script can take for more fields."""
+    """Return a name as one word within the kernel's limit, which cannot pass for more fields."""
     return re.sub(r"[^\w.+-]", "_", name)[:limit]

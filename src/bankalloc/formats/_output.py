@@ -20,14 +20,14 @@ FilePath = str | os.PathLike[str]
 
 
 def printable(name: str, can_show: Callable[[str], object] = str.isprintable) -> str:
-    """A name with its control characters written as escapes, so that no terminal acts on them."""
+    """Return a name with escapes for its control characters, so that no terminal acts on them."""
     if all(map(can_show, name)):
         return name
     return "".join(char if can_show(char) else ascii(char)[1:-1] for char in name)
 
 
 def shortened(names: Iterable[str], width: int, size: Callable[[str], int] = len) -> dict[str, str]:
-    """Each name as printable text of at most `width`, and no two alike.
+    """Return each name as printable text of at most `width`, and no two alike.
 
     >>> list(shortened(["a-rather-long-run-1", "a-rather-long-run-2", "short"], 12).values())
     ['a-rat...un-1', 'a-rat...un-2', 'short']
@@ -65,7 +65,7 @@ def escape_formula(cell: str) -> str:
 
 
 def unescape_formula(cell: str) -> str:
-    """The inverse of `escape_formula`."""
+    """Undo `escape_formula`."""
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
@@ -84,7 +84,7 @@ def check_writable(path: FilePath) -> None:
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` only if the block succeeds."""
+    """Give a file to write, which takes the place of `path` only if the block succeeds."""
     descriptor = _open_descriptor(Path(path))
     if descriptor is not None:
         for stream in filter(None, (sys.stdout, sys.stderr)):
@@ -92,7 +92,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         with open(descriptor, "wb", closefd=False) as file:
             yield file
         return
-    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device.
+    if Path(path).exists() and not Path(path).is_file():  # It is a pipe or a device.
         with open(path, "wb") as file:
             yield file
         return
@@ -113,7 +113,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 
 
 def _open_descriptor(path: Path) -> int | None:
-    """The descriptor that a path such as /dev/stdout stands for.
+    """Return the descriptor that a path such as /dev/stdout stands for.
 
     Writing must go through it. Replacing or reopening the file behind it would lose what is there.
     """

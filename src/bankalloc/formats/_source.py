@@ -21,7 +21,7 @@ MAX_LINE = 64 * 1024
 _READ_SIZE = MAX_LINE // 4  # A byte that is not UTF-8 becomes four characters.
 _MARK = "\ufeff"  # Joined files have a byte-order mark each.
 
-# Python's readers of these two take a later stream that they cannot start for the end of the file.
+# In these two formats, Python takes a damaged later stream for the end of the file.
 _UNPACKERS = {"LZMAFile": "xz", "BZ2File": "bzip2"}
 
 
@@ -38,7 +38,7 @@ def quoted_printable(name: str) -> FormatError:
 
 @contextmanager
 def open_text(source: Source, name: str | None = None) -> Iterator[tuple[str, Iterator[str]]]:
-    """A source's name, and its text in pieces. A file that the caller opened is left open."""
+    """Give a source's name, and its text in pieces. A file that the caller opened is left open."""
     with ExitStack() as stack:
         file: IO[Any]
         if not isinstance(source, str | os.PathLike):
@@ -61,8 +61,8 @@ def open_text(source: Source, name: str | None = None) -> Iterator[tuple[str, It
 
 
 def _pieces(file: IO[Any], name: str) -> Iterator[str]:
-    """Every kind of line end becomes a newline."""
-    from webencodings import iter_decode  # Here, so that only a reader loads it.
+    """Yield the decoded text in pieces. Every kind of line end becomes a newline."""
+    from webencodings import iter_decode  # Only a reader needs to load it.
 
     decoded, _ = iter_decode(_unpacked(file, name), "utf-8", "backslashreplace")
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
@@ -77,7 +77,7 @@ def _pieces(file: IO[Any], name: str) -> Iterator[str]:
 
 
 def _unpacked(file: IO[Any], name: str) -> Iterator[bytes]:
-    from xopen import xopen  # As above.
+    from xopen import xopen  # Only a reader needs to load it.
 
     stream = io.BufferedReader(_Bytes(file))
     with xopen(stream, "rb", threads=0) as data:
@@ -96,7 +96,10 @@ def _unpacked(file: IO[Any], name: str) -> Iterator[bytes]:
 
 
 class _Bytes(io.RawIOBase):
-    """The bytes of a binary or a text file, in whole buffers. Closing this leaves it open."""
+    """This gives the bytes of a binary or a text file, in whole buffers.
+
+    Closing this leaves it open.
+    """
 
     def __init__(self, file: IO[Any]) -> None:
         self._file = file

@@ -1,4 +1,4 @@
-"""A driver simulator: contexts, CQs and QPs, numbered by a strategy."""
+"""Simulate a driver's contexts, CQs and QPs, which a strategy numbers."""
 
 from bankalloc.sim._device import Device
 from bankalloc.sim._geometry import Geometry

@@ -1,4 +1,4 @@
-"""The size and banks of a device's two number spaces, and which banks share a cache."""
+"""Describe the size and banks of a device's two number spaces, and which banks share a cache."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _NOT_GIVEN = cast(int, None)  # An instance has a number in its place.
 
 @dataclass(frozen=True)
 class Geometry:
-    """How many QPNs and CQNs a device has, how many are reserved, and in how many banks.
+    """A geometry gives a device's counts of QPNs and CQNs, of reserved ones, and of banks.
 
     The defaults are the constants that the hns driver had for HIP08. QPNs 0 and 1
     belong to SMI and GSI, so at least two are reserved. Masks are as `BankAllocator`'s
@@ -53,12 +53,15 @@ def cq_layout(geometry: Geometry) -> Layout:
 
 
 def has_affinity(geometry: Geometry) -> bool:
-    """Whether each CQ bank can share its cache with the same number of QP banks."""
+    """Return whether each CQ bank can share its cache with the same number of QP banks."""
     return geometry.qp_banks % geometry.cq_banks == 0
 
 
 def qp_banks_beside(geometry: Geometry, strategy: str) -> tuple[tuple[int, ...], ...]:
-    """For each CQ bank, the QP banks that share its cache: on hns, two. A QP there has affinity."""
+    """Return, for each CQ bank, the QP banks that share its cache.
+
+    On hns those are two. A QP there has affinity.
+    """
     if not has_affinity(geometry):
         raise ValueError(
             f"{strategy} needs a number of QP banks that is a multiple of the number of CQ banks,"
@@ -73,7 +76,7 @@ def has_hns_banks(geometry: Geometry) -> bool:
 
 
 def counts_reserved(geometry: Geometry) -> bool:
-    """Whether reserved numbers are load, as they are in the hns driver."""
+    """Return whether reserved numbers are load, as they are in the hns driver."""
     has_masks = geometry.qp_bank_masks is not None or geometry.cq_bank_masks is not None
     return has_hns_banks(geometry) and not has_masks
 

@@ -1,4 +1,4 @@
-"""Where a driver model adds its own steps to the device's calls."""
+"""A driver model adds its own steps to the device's calls with hooks."""
 
 import inspect
 
@@ -6,7 +6,7 @@ from bankalloc.sim._objects import Context, Cq, Qp, QpRequest
 
 
 class Hooks:
-    """Called before and after each of the device's six calls. Override what you need.
+    """The device calls a hook before and after each of its six calls. Override what you need.
 
     If a `pre_` hook raises, nothing has changed. If `post_open_context` or a
     `post_create_` hook raises, the object is rolled back and its number freed. If any

@@ -1,4 +1,4 @@
-"""A device's live objects, and the checks of a call's arguments against them."""
+"""Keep a device's live objects, and check a call's arguments against them."""
 
 from typing import SupportsIndex
 
@@ -11,7 +11,7 @@ _MAX_REQUESTS = 4096
 
 
 class Inventory:
-    """Which objects are live, who owns them, how many QPs use each CQ, and the banks' loads."""
+    """This has the live objects, their owners, the users of each CQ, and the banks' loads."""
 
     def __init__(self, geometry: Geometry) -> None:
         self.contexts: dict[int, Context] = {}
@@ -20,9 +20,9 @@ class Inventory:
         self.qp_loads = [0] * geometry.qp_banks
         self.cq_loads = [0] * geometry.cq_banks
         self.cq_users: dict[Cq | None, int] = {None: 0}
-        # What each open context holds, oldest first. The kernel is the context None.
+        # This has what each open context holds, oldest first. The kernel is the context None.
         self.owned: dict[Owner, dict[Qp | Cq, None]] = {None: {}}
-        # The requests that have passed their checks since a context or a CQ last ended.
+        # These requests have passed their checks since a context or a CQ last ended.
         self._checked: dict[tuple[object, ...], QpRequest] = {}
 
     def request_for(

@@ -34,12 +34,13 @@ def checked_time(name: str, time: Any) -> float:
 
 
 class NumberSpace:
-    """The QPNs or the CQNs that are taken. `what` is what an error calls one of them."""
+    """This has the QPNs or the CQNs that are taken. `what` is what an error calls one of them."""
 
     def __init__(self, what: str, layout: Layout, reserved: int, size: int) -> None:
         self.layout = layout
         self.taken: set[int] = set()  # These are live or waiting.
-        self.waiting: OrderedDict[int, float] = OrderedDict()  # When each is due, oldest first.
+        # This has when each is due, oldest first.
+        self.waiting: OrderedDict[int, float] = OrderedDict()
         self._what = what
         self._reserved = reserved
         self._size = size
@@ -62,7 +63,7 @@ class NumberSpace:
 
 
 class Numbering:
-    """A strategy at work on a geometry. Each create passes on the strategy's NoSpaceError."""
+    """This runs a strategy on a geometry. Each create passes on the strategy's NoSpaceError."""
 
     def __init__(
         self, strategy: Strategy, name: str, geometry: Geometry, time_wait: float = 0

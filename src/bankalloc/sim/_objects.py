@@ -1,4 +1,4 @@
-"""What a device hands out. The objects are immutable, and equal only to themselves."""
+"""A device hands out these objects. They are immutable, and equal only to themselves."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from bankalloc.sim._trace import SPECIAL_QPNS
 @immutable
 @dataclass(frozen=True, eq=False, slots=True)
 class Context:
-    """A user process's handle on the device. `id` counts up from 0 and is not reused.
+    """A context is a user process's handle on the device. `id` counts up from 0 and is not reused.
 
     `pid` and `comm` are the process's number and name, if they were given.
     """
@@ -25,7 +25,7 @@ Owner = Context | None  # None is the kernel.
 @immutable
 @dataclass(frozen=True, eq=False, slots=True)
 class Cq:
-    """A completion queue. `ctx` is None for a kernel user."""
+    """This is a completion queue. `ctx` is None for a kernel user."""
 
     cqn: int
     bank: int
@@ -35,7 +35,7 @@ class Cq:
 @immutable
 @dataclass(frozen=True, slots=True)
 class QpRequest:
-    """The arguments of `Device.create_qp`."""
+    """A request has the arguments of `Device.create_qp`."""
 
     ctx: Context | None = None
     type: str = "RC"
@@ -48,7 +48,7 @@ class QpRequest:
 @immutable
 @dataclass(frozen=True, eq=False, slots=True)
 class Qp:
-    """A queue pair: its number, and what it was created with."""
+    """A queue pair has its number, and the arguments that it was created with."""
 
     qpn: int
     bank: int
@@ -61,7 +61,7 @@ class Qp:
 
     @property
     def special(self) -> bool:
-        """Whether this is a GSI or SMI QP, which has a fixed number and adds no load."""
+        """Return whether this is a GSI or SMI QP, which has a fixed number and adds no load."""
         return self.type in SPECIAL_QPNS
 
 

@@ -1,4 +1,4 @@
-"""The trace that a `Device` keeps of itself."""
+"""Keep the trace that a `Device` records of itself."""
 
 from dataclasses import fields, replace
 from operator import attrgetter
@@ -9,7 +9,7 @@ from bankalloc.sim._trace import REFUSED, ROLLED_BACK, TICK, Event, new_event
 
 
 class EventList(list[Event]):
-    """A list that is quick to pickle and to copy, since a record can have millions of events.
+    """This list is quick to pickle and to copy, since a record can have millions of events.
 
     It is pickled as a column for each field. Stored pickles name `_from_columns`.
     """
@@ -29,11 +29,11 @@ def _from_columns(*columns: list[Any]) -> EventList:
 
 
 class Record:
-    """Turns a device's calls into events. Each method takes the time of its call."""
+    """A record turns a device's calls into events. Each method takes the time of its call."""
 
     def __init__(self) -> None:
         self.events = EventList()
-        # The name of each live object. None stands for the kernel, or for no CQ.
+        # This has the name of each live object. None stands for the kernel, or for no CQ.
         self._names: dict[Context | Cq | Qp | None, Any] = {None: None}
 
     def name(self, new: Context | Cq | Qp) -> str:
@@ -49,14 +49,20 @@ class Record:
         self._append(new_event("open_ctx", self.name(ctx), time=time, pid=ctx.pid, comm=ctx.comm))
 
     def create_cq(self, ctx: Owner, cq: Cq | None, time: float) -> None:
-        """A create that was refused has no `cq`. Its destroy follows, which frees its name."""
+        """Add a CQ's create.
+
+        If it was refused, `cq` is None, and a destroy follows to free the name.
+        """
         name = REFUSED if cq is None else self.name(cq)
         self._append(new_event("create_cq", name, self._names[ctx], time=time))
         if cq is None:
             self._append(new_event("destroy_cq", REFUSED, time=time))
 
     def create_qp(self, request: QpRequest, qp: Qp | None, is_pinned: bool, time: float) -> None:
-        """A create that was refused has no `qp`. Its destroy follows, which frees its name."""
+        """Add a QP's create.
+
+        If it was refused, `qp` is None, and a destroy follows to free the name.
+        """
         names = self._names
         event = new_event(
             "create_qp",
@@ -88,7 +94,10 @@ class Record:
             self._append(new_event(TICK.name, "", time=time))
 
     def _append(self, event: Event) -> None:
-        """The event takes the place of a last tick, since it has that time or a later one."""
+        """Add an event.
+
+        It takes the place of a last tick, since it has that time or a later one.
+        """
         events = self.events
         if events and events[-1].op == "tick":
             events[-1] = event

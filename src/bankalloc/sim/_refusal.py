@@ -1,4 +1,4 @@
-"""What counts as a user's allocator refusing, for `as_strategy`, `bench` and the fuzzing kit."""
+"""Decide what counts as a user's allocator refusing, for `as_strategy`, `bench` and the kit."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _OURS = {"no_space": NoSpaceError, "not_allocated": NotAllocatedError, "in_use":
 
 @dataclass(frozen=True)
 class Refusal:
-    """The ways in which an allocator may refuse for one reason.
+    """This has the ways in which an allocator may refuse for one reason.
 
     False and any negative number always are, and so is None in place of an ID.
     """
@@ -32,8 +32,9 @@ class Refusal:
         return next(name for name, error in _OURS.items() if error is self._our_error)
 
     def matches(self, result: Any) -> bool:
-        """Whether a returned value is a refusal. False is not 0."""
-        if type(result) is int and result >= 0 and result not in self.values:  # Nearly every call.
+        """Return whether a returned value is a refusal. False is not 0."""
+        # Nearly every result is so.
+        if type(result) is int and result >= 0 and result not in self.values:
             return False
         if result is None:
             return self._our_error is NoSpaceError or None in self.values
@@ -43,7 +44,7 @@ class Refusal:
         return any(type(result) is type(value) and result == value for value in self.values)
 
     def call(self, method: Method, *arguments: int) -> Any:
-        """The method's result. Any refusal is raised as our own error."""
+        """Return the method's result. Any refusal is raised as our own error."""
         try:
             result = method(*arguments)
         except self._our_error:
@@ -71,7 +72,7 @@ class Refusal:
 
 
 def refusal_for(keyword: str, ways: Iterable[Any] = ()) -> Refusal:
-    """The ways that a user gave for this keyword."""
+    """Check the ways to refuse that a user gave for this keyword, and return them."""
     if isinstance(ways, str | type) or not isinstance(ways, Iterable):
         name = ways.__name__ if isinstance(ways, type) else repr(ways)
         raise TypeError(f"{keyword} must be a list, such as [{name}]")
@@ -87,7 +88,7 @@ def is_error(way: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """NumPy's integers, booleans and the like as Python's."""
+    """Return NumPy's integers, booleans and the like as Python's."""
     if type(value).__name__ in ("bool", "bool_"):
         return bool(value)
     try:

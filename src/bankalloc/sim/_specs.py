@@ -21,7 +21,10 @@ _FLOAT = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 class Spec(NamedTuple):
-    """One strategy or workload. `name` is all but the options, such as `mine:Spill`."""
+    """A spec names one strategy or workload.
+
+    `name` is all but the options, such as `mine:Spill`.
+    """
 
     label: str
     name: str
@@ -29,12 +32,12 @@ class Spec(NamedTuple):
 
 
 def name_in(text: str) -> str:
-    """The name in a spec, whatever is wrong with its options."""
+    """Return the name in a spec, whatever is wrong with its options."""
     return ":".join(part for part in text.split(":") if "=" not in part)
 
 
 def sweep(text: str) -> list[Spec]:
-    """Every combination of the values. The last option changes fastest."""
+    """Return every combination of the values. The last option changes fastest."""
     lists: dict[str, list[str]] = {}
     for part in text.split(":"):
         key, is_option, values = (piece.strip() for piece in part.partition("="))
@@ -54,12 +57,12 @@ def sweep(text: str) -> list[Spec]:
 
 
 def labels(spec: object) -> list[Any]:
-    """The label of each of a sweep's combinations. Anything but text stands for itself."""
+    """Return the label of each of a sweep's combinations. Anything but text stands for itself."""
     return [each.label for each in sweep(spec)] if isinstance(spec, str) else [spec]
 
 
 def choices(lists: Mapping[str, Sequence[Any]]) -> list[Keywords]:
-    """Every way to choose one value for each key."""
+    """Return every way to choose one value for each key."""
     return [dict(zip(lists, values, strict=True)) for values in bounded_product(lists.values())]
 
 
@@ -69,7 +72,7 @@ def bounded_product(lists: Collection[Sequence[Any]]) -> Iterator[tuple[Any, ...
 
 
 def single(text: str) -> Spec:
-    """The one thing that `text` names. A ValueError if it is a sweep."""
+    """Return the one thing that `text` names. Raise a ValueError if it is a sweep."""
     return only(sweep(text), text)
 
 
@@ -83,7 +86,7 @@ def only(found: list[T], text: object) -> T:
 
 
 def label(name: str, options: Mapping[str, object]) -> str:
-    """A name with its options, as one would type it."""
+    """Return a name with its options, as one would type it."""
     return ":".join([name, *(f"{key}={_text(each)}" for key, each in options.items())])
 
 

@@ -1,4 +1,4 @@
-"""What a table or a figure says about its runs, so that it can be read alone."""
+"""Write what a table or a figure says about its runs, so that it can be read alone."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -25,7 +25,7 @@ _NOTES = {
 
 
 def differences(conditions: Iterable[Conditions], units: Collection[Weight] = ()) -> Differences:
-    """For each of the conditions, the settings in which they differ, by their headings."""
+    """Return, for each of the conditions, the settings in which they differ, by their headings."""
     rows = {each: each.settings() for each in dict.fromkeys(conditions)}
     first = next(iter(rows.values()))
     firsts = {each.workload: row for each, row in rows.items()}
@@ -61,7 +61,7 @@ def axis_settings(unlike: Differences) -> list[str]:
 
 
 def _device_text(geometries: Iterable[Geometry | None]) -> str:
-    """The banks that the devices share, and whatever else they share that is not the default.
+    """Return the banks that the devices share, and what else they share that is no default.
 
     >>> _device_text([Geometry(qp_bank_masks=[8], num_qps=256)])
     '2 QP banks and 4 CQ banks, num_qps 256, qp_bank_masks 0x8'
@@ -84,7 +84,10 @@ def wait_note(time_wait: float, units: Collection[Weight | None]) -> str:
 
 
 def setting_notes(results: Results) -> list[str]:
-    """The device, the seconds of a lone workload, and any wait. What varies is left to the rows."""
+    """Describe the device, a lone workload's seconds, and any wait.
+
+    What varies is left to the rows.
+    """
     text = _device_text(each.geometry for each in results)
     facts = [f"The device has {text}."] if text else []
     seconds = sorted(each.seconds for each in results if each.seconds and each.weight == "time")
@@ -119,7 +122,7 @@ def _rounded(seconds: float) -> str:
 
 
 def strategy_notes(strategies: Iterable[str], sources: Iterable[str]) -> list[str]:
-    """What a reader must know who sees these strategies on workloads from these sources."""
+    """Return what a reader must know who sees these strategies on workloads from these sources."""
     names = set(map(name_in, strategies))
     notes = dict(_NOTES)
     if "recorded" in sources:
@@ -135,7 +138,7 @@ def caveats(results: Results) -> list[str]:
 
 
 def with_short_names(results: Results) -> tuple[Results, list[str]]:
-    """The results with a short name for each mix, and a note for each that gives its real one."""
+    """Return the results with a short name for each mix, and notes that give the real names."""
     names = dict.fromkeys(result.workload for result in results)
     mixes = list(filter(is_mix, names))
     numbered = (f"mix {n}" for n in count(1))

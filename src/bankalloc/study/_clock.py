@@ -1,4 +1,4 @@
-"""Whether a run is measured by time or by events, when its loads are sampled, and what each weighs.
+"""Decide whether a run is measured by time or by events, when it is sampled, and with what weight.
 
 Nothing else decides that. By default, a workload is weighted by time if time passes in it.
 """
@@ -15,13 +15,16 @@ _FEW = 8  # A loop that creates and destroys this many QPs at each step is an or
 
 
 class Clock:
-    """A timeline's times, as one run's settings use them. `label` names it in errors."""
+    """A clock has a timeline's times, as one run's settings use them.
+
+    `label` names it in errors.
+    """
 
     def __init__(self, timeline: Timeline, settings: Settings, label: str) -> None:
         self.timeline = timeline
         self.label = label
         self.time_wait = settings.time_wait
-        self.elapsed = np.zeros(0)  # By event: the seconds since the first time.
+        self.elapsed = np.zeros(0)  # This has each event's seconds since the first time.
         self.seconds: float | None = None
         if timeline.times is None:
             check_untimed(settings, label)
@@ -41,7 +44,7 @@ class Clock:
 
     @cached_property
     def for_wait(self) -> Sequence[float]:
-        """The time-wait's clock at each event.
+        """Return the time-wait's clock at each event.
 
         It counts from 0, as that of a `Device` does. Counting from the first time would round
         differently, and a QPN could then fall due an event earlier or later.

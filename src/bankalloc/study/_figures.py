@@ -40,15 +40,16 @@ Runs = dict[str, Results]  # This has the results of each strategy, one for each
 Families = dict[str, "Series"]
 Labels = dict[str, str]  # This has the short name of each strategy.
 
-_MAX_STRIPS = 12  # For a workload. A longer sweep shows some, evenly spaced.
+_MAX_STRIPS = 12  # A workload has at most so many. A longer sweep shows some, evenly spaced.
 _MAX_TALL_ROWS = 4
-_GAP = 0.16  # Between strips, as a part of the room that each has.
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_GAP = 0.16  # This part of each strip's room stays empty.
+# These are Okabe and Ito's colours, which colour-blind readers can tell apart.
 # Each series also has its own marker, which is hollow so that none is hidden.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#000000")
 _MARKERS = "osD^vP*X<>"
 _FLOOR: Style = {"color": "#666666", "linestyle": "--", "linewidth": 1}
-_LEVEL: Style = {"linestyle": ":", "linewidth": 1.8, "marker": ""}  # An imbalance at any affinity.
+# This draws an imbalance that holds at any affinity.
+_LEVEL: Style = {"linestyle": ":", "linewidth": 1.8, "marker": ""}
 _WHOLE: Style = {"clip_on": False, "in_layout": False}  # A marker on a panel's edge is drawn whole.
 _BESIDE_A_POINT: Style = {
     "xytext": (-5, 4),
@@ -56,7 +57,8 @@ _BESIDE_A_POINT: Style = {
     "ha": "right",
     "size": 8,
 }
-_NOTE_WIDTH = 0.09  # In affinity. A sweep's values are written beside it where they have room.
+# A sweep's values are written beside its points if their affinities differ by this much.
+_NOTE_WIDTH = 0.09
 
 _MAX_TICKS = 8
 _AXIS_LABELS = {
@@ -88,7 +90,10 @@ def _new_figure(width: float, height: float) -> Figure:
 
 
 def with_drawable_names(results: list[Any]) -> list[Any]:
-    """The results, with an escape for each character that the font lacks. It warns of those."""
+    """Return the results, with an escape for each character that the font lacks.
+
+    It warns of those.
+    """
     font = get_font(findfont(FontProperties()))
     keys = ["allocator"] if isinstance(results[0], BenchResult) else ["workload", "strategy"]
     names = {getattr(result, key): None for result in results for key in keys}
@@ -146,7 +151,8 @@ def draw_sweep(results: Results, notes: Sequence[str] = ()) -> Figure:
     unlike = differences_of(results)
     on_axis, ticks, places = _x_axis(unlike)
     titles = shortened(dict.fromkeys(result.workload for result in results), 70)
-    rows: dict[str, Results] = {}  # By title, which has the settings that are not on the axis.
+    # The key is the title, with the settings that are not on the axis.
+    rows: dict[str, Results] = {}
     for result in results:
         others = {n: each for n, each in unlike[conditions_of(result)].items() if n not in on_axis}
         rows.setdefault(_row_title(titles[result.workload], result, others), []).append(result)
@@ -155,7 +161,7 @@ def draw_sweep(results: Results, notes: Sequence[str] = ()) -> Figure:
 
     figure = _new_figure(10, 2.6 * len(rows) + 0.8 + 0.2 * len(notes))
     grid = figure.subplots(len(rows), 3, squeeze=False)
-    first_rows: dict[str, Any] = {}  # Each workload's, whose scales its other rows share.
+    first_rows: dict[str, Any] = {}  # A workload's other rows share the scales of its first.
     for panels, (title, row) in zip(grid, rows.items(), strict=True):
         panels[0].set_title(title, loc="left", fontweight="bold")
         weights = " or ".join(dict.fromkeys(result.weight for result in row))
@@ -171,7 +177,8 @@ def draw_sweep(results: Results, notes: Sequence[str] = ()) -> Figure:
             panel.set_xticks(list(ticks), ticks.values())
             panel.set(xlabel=" / ".join(on_axis), ylabel=label.format(weights))
             panel.set_xlim(-0.3, max(places.values()) + 0.3)
-    for _, peak, affinity in grid:  # Last, because a limit ends the scaling of rows that share it.
+    # This comes last, because a limit ends the scaling of the rows that share it.
+    for _, peak, affinity in grid:
         peak.set_ylim(bottom=0)
         affinity.set_ylim(-0.06, 1.06)
         affinity.yaxis.set_major_formatter(PercentFormatter(1))
@@ -182,7 +189,7 @@ def draw_sweep(results: Results, notes: Sequence[str] = ()) -> Figure:
 def _x_axis(
     unlike: Differences,
 ) -> tuple[list[str], dict[int, str], dict[Conditions, int]]:
-    """The settings that are on the axis, the ticks, and each run's place."""
+    """Return the settings that are on the axis, the ticks, and each run's place."""
     first, *_ = names = axis_settings(unlike)
     steps = {row[first]: row for row in unlike.values()}
     order = list(steps) if None in steps else sorted(steps)
@@ -194,7 +201,10 @@ def _x_axis(
 def _draw_curve(
     panel: Axes, summaries: list[Any], places: dict[Conditions, int], style: Style
 ) -> None:
-    """Of several means at one place, as the strategies' floors are, it draws the lowest."""
+    """Draw one strategy's means.
+
+    Of several means at one place, as the strategies' floors are, it draws the lowest.
+    """
     known = sorted([each for each in summaries if each.mean is not None], key=lambda s: -s.mean)
     points = dict(sorted({places[conditions_of(each)]: each for each in known}.items()))
     panel.plot(list(points), [each.mean for each in points.values()], **style, **_WHOLE)
@@ -259,7 +269,7 @@ def draw_bench(results: list[BenchResult]) -> Figure:
 
 
 def _draw_strips(panel: Axes, results: Results, labels: Labels) -> None:
-    """The strips share one scale of colour, so that the darkest line is the busiest bank."""
+    """Draw the strips. They share one scale of colour, so the darkest line is the busiest bank."""
     most = max((max(loads) for result in results for _, loads in result.history), default=1)
     scale = Normalize(0, most)
     mesh = None
@@ -285,7 +295,10 @@ def _draw_strips(panel: Axes, results: Results, labels: Labels) -> None:
 
 
 def _draw_peaks(panel: Axes, row: Runs, series: Families, labels: Labels) -> None:
-    """Each bar is beside its strategy's strip. If some have none, the bars are named."""
+    """Draw a bar for each peak.
+
+    Each bar is beside its strategy's strip. If some have none, the bars are named.
+    """
     colours = {name: style["color"] for members, style in series.values() for name in members}
     for place, (strategy, runs) in enumerate(row.items()):
         peak = shown_summaries(runs, "peak_bank_load")[0].mean
@@ -301,21 +314,21 @@ def _draw_peaks(panel: Axes, row: Runs, series: Families, labels: Labels) -> Non
 
 
 def _edges(result: Result) -> list[float]:
-    """Where each sample begins, and where the last one ends."""
+    """Return where each sample begins, and where the last one ends."""
     if result.history_times:
         return list(result.history_times)
     return [*(events for events, _ in result.history), result.history[-1][0] + 1]
 
 
 class Series(NamedTuple):
-    """Strategies that differ in one option's value alone, each with that value."""
+    """A series has the strategies that differ in one option's value alone, each with that value."""
 
     members: dict[str, str]
     style: Style
 
 
 def _without_affinity(results: Results) -> set[str]:
-    """The strategies whose affinity is unknown, as `actual`'s is, while that of others is known."""
+    """Return the strategies whose affinity is unknown, as `actual`'s is, unless all are."""
     known = {result.strategy for result in results if result.affinity is not None}
     return {result.strategy for result in results} - known if known else set()
 
@@ -343,7 +356,10 @@ def _style(n: int, curve: bool) -> Style:
 
 
 def _draw_tradeoff(panel: Axes, row: Runs, series: Families) -> None:
-    """Without affinity, as on other bank counts, the strategies stand side by side instead."""
+    """Draw imbalance against affinity.
+
+    Where there is no affinity, the strategies stand side by side.
+    """
     results = [run for runs in row.values() for run in runs]
     affinity, imbalance, floor = (
         {each.strategy: each for each in summarize(results, metric) if each.mean is not None}
@@ -394,7 +410,7 @@ def _draw_tradeoff(panel: Axes, row: Runs, series: Families) -> None:
 
 
 def _family(strategy: str, strategies: list[str]) -> tuple[str, str]:
-    """A strategy's label without the last value that a sweep varies, and that value."""
+    """Return a strategy's label without the last value that a sweep varies, and that value."""
     parts = strategy.split(":")
     for place in reversed(range(len(parts))):
         key, is_option, value = parts[place].partition("=")

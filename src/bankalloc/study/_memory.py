@@ -1,4 +1,4 @@
-"""How much memory an object holds: what Python allocates for it, and what C takes with `malloc`.
+"""Measure how much memory an object holds, whether Python allocates it or C takes it with `malloc`.
 
 `tracemalloc` sees the first, and glibc's `mallinfo2` the second. Tracing uses `malloc` too, so the
 two are measured in separate runs. Some of Python's blocks come from `malloc` and show in both.
@@ -19,7 +19,7 @@ _PROBE = 100_000
 
 
 def bytes_held(make: Callable[[], object], by_malloc: bool) -> int | None:
-    """What the object from `make` holds before it is closed. None if `by_malloc` cannot be done."""
+    """Return the bytes that the object from `make` holds, or None if `by_malloc` cannot be done."""
     was_tracing = tracemalloc.is_tracing()
     with ExitStack() as stack:
         if was_tracing:
@@ -52,15 +52,16 @@ def bytes_held(make: Callable[[], object], by_malloc: bool) -> int | None:
 
 
 def _chunk(size: int) -> int:
-    """What glibc takes for a block: a header of 8 bytes more, in steps of 16."""
+    """Return what glibc takes for a block: a header of 8 bytes more, in steps of 16."""
     return max((size + 8 + 15) // 16 * 16, 32)
 
 
 def _malloc_counter() -> Callable[[], int] | None:
-    """A function that gives the bytes that malloc has handed out, if there is one that works."""
-    import ctypes  # Here, since only a user's allocator needs it.
+    """Return a function that counts the bytes that malloc has handed out, or None."""
+    import ctypes  # Only a user's allocator needs it.
 
-    with suppress(AttributeError, OSError, TypeError):  # Another C library, or Windows.
+    # This fails with another C library, or on Windows.
+    with suppress(AttributeError, OSError, TypeError):
         mallinfo2 = ctypes.CDLL(None).mallinfo2
         fields = [("counts", ctypes.c_size_t * 10)]
         mallinfo2.restype = type("Mallinfo2", (ctypes.Structure,), {"_fields_": fields})

@@ -40,7 +40,7 @@ from bankalloc.study._timeline import (
 
 
 class Played:
-    """What a strategy did on the clock's timeline.
+    """This plays the clock's timeline under a strategy, and keeps what the strategy did.
 
     `qpns`, `qp_banks` and `cq_banks` are by row, and have NONE for a queue that got no number.
     `progress` is called now and then with how many events have been played.
@@ -172,7 +172,10 @@ class Played:
         return self._made[number]
 
     def _check_grant(self) -> None:
-        """A queue that a device refused has no lifetime, so no figure can count it."""
+        """Raise an error for a create that a device refused.
+
+        It has no lifetime for a figure to count.
+        """
         if not self.numbering.is_actual:
             raise ValueError(
                 f"{self.numbering.name} grants a create that the recording device refused, and"

@@ -22,10 +22,10 @@ from bankalloc.study._summary import Conditions, conditions_of, is_sweep
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# For each format, the metadata that leaves the date out, so that a figure repeats byte for byte.
+# This metadata leaves the date out of each format, so that a figure repeats byte for byte.
 _METADATA: dict[str, Any] = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _MAX_ROWS = 48
-_MAX_HEIGHT = 30_000  # Of a PNG, in pixels.
+_MAX_HEIGHT = 30_000  # A PNG is at most this many pixels tall.
 _STYLE: Any = {
     "font.size": 9,
     "text.parse_math": False,
@@ -37,13 +37,16 @@ _STYLE: Any = {
 
 
 def check_target(path: FilePath | None) -> str:
-    """The format that `path` asks for. Raises what would stop `plot`, before any work is done."""
+    """Return the format that `path` asks for.
+
+    Raise what would stop `plot`, before any work is done.
+    """
     try:
         import_module("matplotlib")
     except ImportError:
         raise ImportError('plots need matplotlib: pip install "bankalloc[plot]"') from None
     if path is None:
-        return "png"  # As a notebook shows it.
+        return "png"  # A notebook shows that.
     format = Path(path).suffix.lower()[1:]
     failure = f"cannot plot to {os.fspath(path)}"
     if format not in _METADATA:

@@ -1,4 +1,4 @@
-"""Which results belong together, and their means over the seeds, with intervals."""
+"""Find which results belong together, and give their means over the seeds, with intervals."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -17,7 +17,7 @@ from bankalloc.study._settings import Weight
 _metrics_of = attrgetter(*METRICS)
 GEOMETRY_FIELDS = [each.name for each in fields(Geometry)]
 
-# The metrics that tables and figures show at their worst over the seeds.
+# Tables and figures show these metrics at their worst over the seeds.
 WORST_OF = {
     "peak_bank_load": max,
     "peak_cq_bank_load": max,
@@ -28,7 +28,7 @@ WORST_OF = {
 
 @dataclass(frozen=True)
 class Summary:
-    """A metric's mean over `runs` runs. `low` and `high` bound its 95% interval.
+    """A summary has a metric's mean over `runs` runs. `low` and `high` bound its 95% interval.
 
     From one run there is no interval, and from none no mean.
     """
@@ -54,7 +54,10 @@ class Conditions(NamedTuple):
     weight: Weight
 
     def settings(self) -> Keywords:
-        """The geometry's fields, the wait and the weight. Masks are as the flags take them."""
+        """Return the geometry's fields, the wait and the weight.
+
+        Masks are as the flags take them.
+        """
         found = {name: getattr(self.geometry, name, None) for name in GEOMETRY_FIELDS}
         masks = {k: ",".join(map(hex, v)) for k, v in found.items() if isinstance(v, tuple)}
         return found | masks | {"time_wait": self.time_wait, "weight": self.weight}
@@ -65,14 +68,14 @@ def conditions_of(result: Result | Summary) -> Conditions:
 
 
 def is_sweep(conditions: Collection[Conditions]) -> bool:
-    """Whether some workload ran on several devices or waits."""
+    """Return whether some workload ran on several devices or waits."""
     return len(set(conditions)) > len({each.workload for each in conditions})
 
 
 def summarize(
     results: Iterable[Result], metric: str = "imbalance", *, baseline: str | None = None
 ) -> list[Summary]:
-    """The mean and Student's 95% interval for each workload and strategy. None is skipped.
+    """Return the mean and Student's 95% interval for each workload and strategy. None is skipped.
 
     Results that differ in `geometry`, `time_wait` or `weight` are never pooled. A seed that is
     given twice counts once, and so do results without a seed if all have the same metrics. With
@@ -117,7 +120,7 @@ def shown_summaries(results: Iterable[Result], metric: str) -> list[Summary]:
 
 
 def _cells(results: Iterable[Result]) -> dict[tuple[Conditions, str], dict[str, Result]]:
-    """For each cell of a table, its runs by the key that pairs them with another strategy's."""
+    """Return, for each cell of a table, its runs by the key that pairs them with another's."""
     cells: dict[tuple[Conditions, str], dict[str, Result]] = defaultdict(dict)
     for result in results:
         runs = cells[conditions_of(result), result.strategy]
@@ -131,7 +134,10 @@ def _cells(results: Iterable[Result]) -> dict[tuple[Conditions, str], dict[str, 
 
 
 def _distinct_runs(pairs: list[tuple[Result, Result]]) -> list[tuple[Result, Result]]:
-    """Of those without a seed, only the first if nothing tells them apart."""
+    """Return the pairs.
+
+    Of those without a seed, keep only the first if nothing tells them apart.
+    """
     unseeded = [pair for pair in pairs if pair[0].seed is None]
     if len({tuple(map(_metrics_of, pair)) for pair in unseeded}) == 1:
         return [pair for pair in pairs if pair[0].seed is not None] + unseeded[:1]
@@ -160,7 +166,7 @@ def _summary(conditions: Conditions, strategy: str, values: list[float]) -> Summ
 
 @cache
 def _students_t(freedom: int) -> float:
-    """The t that has 95% of the distribution between -t and t, by bisection on its angle.
+    """Return the t that has 95% of the distribution between -t and t, by bisection on its angle.
 
     >>> [round(_students_t(freedom), 3) for freedom in (1, 2, 19, 1000)]
     [12.706, 4.303, 2.093, 1.962]
@@ -174,7 +180,7 @@ def _students_t(freedom: int) -> float:
 
 
 def _mass_within(angle: float, freedom: int) -> float:
-    """The share of Student's distribution between -t and t, where t = sqrt(freedom) * tan(angle).
+    """Return the share of Student's distribution within t = sqrt(freedom) * tan(angle) of 0.
 
     For whole degrees of freedom, this is a finite series in the cosine's odd or even powers.
     """

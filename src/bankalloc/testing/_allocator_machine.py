@@ -1,4 +1,4 @@
-"""`AllocatorMachine`: the kit's checks as a Hypothesis state machine that users can add rules to.
+"""`AllocatorMachine` has the kit's checks as a Hypothesis state machine, to which users add rules.
 
 A user's rule may change the allocator, the live IDs or the size in ways that the model knows
 nothing of. So each of our own rules first brings the model in line with those three attributes,
@@ -31,7 +31,7 @@ _BURSTS = st.sampled_from([1, 1, 2, 3, 5, 9, 20, 65, 130, 300])
 
 
 class AllocatorMachine(RuleBasedStateMachine):
-    """A state machine that checks an allocator. Subclass it, set `factory`, and add rules.
+    """This state machine checks an allocator. Subclass it, set `factory`, and add rules.
 
     `options` may have `check_allocator`'s `balanced`, `bad_frees`, `no_space`, `not_allocated`,
     `num_banks`, `reserved` and `fill`.
@@ -53,13 +53,13 @@ class AllocatorMachine(RuleBasedStateMachine):
         super().__init__()
         if unknown := [name for name in self.options if name not in _OPTIONS]:
             raise ValueError(f"options has {unknown[0]!r}, but may only have {', '.join(_OPTIONS)}")
-        # Through the class, so that a plain function does not become a method.
+        # Read it from the class, so that a plain function does not become a method.
         factory = vars(self).get("factory", type(self).factory)
         passed = frozenset([*self.options, "size"])  # It has no option size for a report to name.
         self.__subject = subject_for(factory, **self.options, passed=passed)
         self.__trial: Trial | None = None
         self.__caller = Caller(self.__subject)
-        self.__outside: set[int] = set()  # Live IDs that the table no longer includes.
+        self.__outside: set[int] = set()  # These IDs are live, but no longer in the table.
         self.__outer_error = sys.exception()
 
     @initialize(size=_SIZES, num_banks=st.integers(1, 9), reserved=st.integers(0, _MAX_RESERVED))
@@ -109,7 +109,7 @@ class AllocatorMachine(RuleBasedStateMachine):
 
     @rule(pick=st.integers(0, 300))
     def free_one_that_is_not_live(self, pick: int) -> None:
-        """That must be refused, and change nothing."""
+        """Free an ID that is not live. That must be refused, and change nothing."""
         with self.__checking() as trial:
             id = trial.model.nth_not_taken(pick)
             if id not in self.live:
@@ -127,7 +127,7 @@ class AllocatorMachine(RuleBasedStateMachine):
 
     @contextmanager
     def __checking(self) -> Iterator[Trial]:
-        """A trial whose model has the present size and live IDs."""
+        """Give a trial whose model has the present size and live IDs."""
         dims = max(self.size, self.reserved), self.num_banks, self.reserved
         trial = self.__trial
         if (

@@ -1,4 +1,4 @@
-"""The kit's limits on time."""
+"""These are the kit's limits on time."""
 
 from collections.abc import Iterable, Iterator
 from math import inf
@@ -15,7 +15,7 @@ class OutOfTimeError(Exception):
 
 
 class Deadline:
-    """A limit of so many seconds from now.
+    """A deadline is so many seconds from now.
 
     A limit that can fail a check counts CPU time, so that a busy machine fails no test. It adds a
     twentieth of wall time, so that an allocator that only waits is stopped too. A limit that only

@@ -1,4 +1,4 @@
-"""`DeviceMachine` and `check_strategy`: check a strategy on a device.
+"""`DeviceMachine` and `check_strategy` check a strategy on a device.
 
 `Device` itself refuses a number that is out of range, reserved or in use. The machine adds the
 checks that need more than one call: balance, early refusals, and leaks. It keeps no list of objects
@@ -37,7 +37,7 @@ from bankalloc.sim._strategies._base import StrategyClass
 
 _DEFAULT_GEOMETRY = Geometry(num_qps=45, num_cqs=14, reserved_qps=3, reserved_cqs=1)
 _MAX_FILLED = 2048  # The search for leaks creates at most this many queues of each kind.
-_SMALL_ROOM = 1024  # Free numbers of the device that stands in for a larger one.
+_SMALL_ROOM = 1024  # The device that stands in for a larger one has so many free numbers.
 _WAIT = 2
 _CLAIM_REFUSALS = (InUseError, NoSpaceError, ValueError, NotImplementedError)
 
@@ -56,7 +56,7 @@ class _FailingHooks(Hooks):
     failing: Failing = None
 
     def __init__(self) -> None:
-        self.qpns: set[int] = set()  # Every QPN that was handed out.
+        self.qpns: set[int] = set()  # This has every QPN that was handed out.
         for name in HOOK_NAMES:
             setattr(self, name, partial(_FailingHooks._run, self, name))
 
@@ -68,7 +68,7 @@ class _FailingHooks(Hooks):
 
 
 class DeviceMachine(RuleBasedStateMachine):
-    """A state machine that checks a strategy. Subclass it, set `strategy`, and add rules.
+    """This state machine checks a strategy. Subclass it, set `strategy`, and add rules.
 
     The other class attributes are `check_strategy`'s keywords. A rule can use `self.device`.
     At the end everything is destroyed, and the device must take as many queues as a new one.
@@ -79,7 +79,7 @@ class DeviceMachine(RuleBasedStateMachine):
     time_wait: ClassVar[float | None] = None
     balanced: ClassVar[bool] = False
     refuses_early: ClassVar[bool] = True
-    __passed: ClassVar[tuple[object, ...]] = ()  # What last passed `_check_new_devices`.
+    __passed: ClassVar[tuple[object, ...]] = ()  # These settings last passed `_check_new_devices`.
 
     def __init__(self) -> None:
         super().__init__()
@@ -102,7 +102,10 @@ class DeviceMachine(RuleBasedStateMachine):
 
     @rule(failing=_FAILING)
     def open_context(self, failing: Failing) -> None:
-        """`failing` says whether the call's `pre` or `post` hook raises, here and below."""
+        """Open a context.
+
+        In each rule, `failing` says whether the `pre` or the `post` hook raises.
+        """
         self.__call(self.device.open_context, failing=failing)
 
     # No precondition is a lambda, because older Hypothesis parses a lambda's source at every step.
@@ -187,7 +190,7 @@ class DeviceMachine(RuleBasedStateMachine):
     def __check_device(self) -> None:
         """Empty the device and look for leaks, and then check claims and retiring on new ones."""
         self.__empty()
-        self.__fill()  # So that every number has been freed once, whatever the rules did.
+        self.__fill()  # Every number is then freed once, whatever the rules did.
         self.__empty()
         freed = set(cast(_FailingHooks, self.device.hooks).qpns)
         used = self.__fill()
@@ -218,7 +221,7 @@ class DeviceMachine(RuleBasedStateMachine):
             self.__check_retire(g, wait)
 
     def __check_claim(self, geometry: Geometry, wait: float) -> None:
-        """A new device must accept a claim of the QPN that it would have given."""
+        """Check that a new device accepts a claim of the QPN that it would have given."""
         self.__use_new_device(geometry, wait)
         qp = self.__call(self.device.create_qp)
         self.__use_new_device(geometry, wait)
@@ -227,7 +230,7 @@ class DeviceMachine(RuleBasedStateMachine):
             raise self.__fault(f"a new device refused create_qp(qpn={qp.qpn})")
 
     def __check_retire(self, geometry: Geometry, wait: float) -> None:
-        """If a strategy refills the emptiest bank with no wait, it must do so with one."""
+        """Check that a strategy which refills the emptiest bank also does so under a wait."""
         banks = range(min(geometry.qp_banks, 8))
         has_room = _qp_room(geometry) >= 5 * geometry.qp_banks
         if len(banks) < 4 or not has_room:  # On fewer banks, chance could pass for balance.
@@ -240,7 +243,7 @@ class DeviceMachine(RuleBasedStateMachine):
                     )
 
     def __refills(self, geometry: Geometry, wait: float, bank: int) -> bool:
-        """Whether the next QP goes to a bank that was emptied."""
+        """Return whether the next QP goes to a bank that was emptied."""
         device = self.__use_new_device(geometry, wait)
         self.__create_qps((), 4 * geometry.qp_banks)
         others = [qp for qp in device.qps.values() if qp.bank != bank]
@@ -256,13 +259,13 @@ class DeviceMachine(RuleBasedStateMachine):
         return isinstance(qp, Qp)
 
     def __use_new_device(self, geometry: Geometry, wait: float) -> Device:
-        # Through the class, so that a plain function does not become a method.
+        # Read it from the class, so that a plain function does not become a method.
         strategy = vars(self).get("strategy", type(self).strategy)
         self.device = Device(strategy, geometry, hooks=_FailingHooks(), time_wait=wait)
         return self.device
 
     def __fault(self, problem: str) -> AssertionError:
-        """The problem, and how to leave out what the kit chose to check in this example."""
+        """Return an error with the problem, and how to leave out what the kit chose to check."""
         device = self.device
         lines = [problem]
         if device.geometry != self.__geometries[0]:
@@ -317,7 +320,7 @@ class DeviceMachine(RuleBasedStateMachine):
             creates = [create for create in creates if len(live) < limit and create(count)]
 
     def __create_cqs(self, ctx: Owner, count: int, failing: Failing = None) -> bool:
-        """False if one was refused, here and below."""
+        """Create this many CQs. Return False as soon as one is refused."""
         device = self.device
         for _ in range(count):
             if isinstance(self.__call(device.create_cq, ctx, failing=failing), NoSpaceError):
@@ -349,7 +352,10 @@ class DeviceMachine(RuleBasedStateMachine):
         return True
 
     def __check_balance(self, qp: Qp, banks: list[int], loads: dict[str, Sequence[int]]) -> None:
-        """Off hns, a strategy may count the reserved numbers or not, but must keep to one way."""
+        """Check a QP's bank.
+
+        Off hns, the reserved numbers may count or not, but always in one way.
+        """
         for way in list(self.__ways):
             if loads[way][qp.bank] != min(loads[way][bank] for bank in banks):
                 self.__ways.remove(way)
@@ -364,7 +370,7 @@ class DeviceMachine(RuleBasedStateMachine):
             raise self.__fault(f"a {kind} was refused, but {free} {kind}Ns are free")
 
     def __call(self, call: Method, *given: object, failing: Failing = None, **named: object) -> Any:
-        """The call's result; None if a hook failed; or, for a create, the error that refused it."""
+        """Return a call's result, None if a hook failed, or the error that refused a create."""
         hooks: Any = self.device.hooks
         hooks.failing = failing
         name = call.__name__
@@ -396,7 +402,7 @@ def _has(device: Device, method: str) -> bool:
 
 
 def _small(geometry: Geometry) -> Geometry:
-    """The same device, with each table that is too large to fill cut down."""
+    """Return the same device, with each table that is too large to fill cut down."""
     if _qp_room(geometry) > _MAX_FILLED:
         geometry = replace(geometry, num_qps=geometry.reserved_qps + _SMALL_ROOM)
     if _cq_room(geometry) > _MAX_FILLED:

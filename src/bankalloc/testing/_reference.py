@@ -1,4 +1,6 @@
-"""The model that allocators are checked against. It shares only the layout with the engines.
+"""This is the model that allocators are checked against.
+
+It shares only the layout with the engines.
 
 It is written to be plainly right, and its cost does not grow with `size`. Each bank has a frontier,
 which is its lowest ID that was never taken. The bank's free IDs are a sorted list of those below
@@ -19,7 +21,7 @@ Among = list[int] | None  # These are the banks that a call allows. None allows 
 
 
 class ReferenceAllocator:
-    """`BankAllocator`'s rules on sorted lists. Neither time nor memory grows with `size`.
+    """This has `BankAllocator`'s rules, on sorted lists. Neither time nor memory grows with `size`.
 
     Examples:
         >>> model = ReferenceAllocator(32, 8, 8, reuse="cyclic")
@@ -52,21 +54,21 @@ class ReferenceAllocator:
         self._last = [-1] * self.num_banks
         self._live: set[int] = set()
         self._retired: set[int] = set()
-        self._in_order: SortedList[int] = SortedList()  # The live and the retired IDs.
+        self._in_order: SortedList[int] = SortedList()  # These are the live and the retired IDs.
 
     @property
     def loads(self) -> BankLoads:
-        """The live and reserved IDs in each bank."""
+        """Return the live and reserved IDs in each bank."""
         return tuple(self._loads)
 
     @property
     def available(self) -> int:
-        """How many IDs are free."""
+        """Return how many IDs are free."""
         return self.size - self.reserved - len(self._in_order)
 
     @property
     def retired(self) -> int:
-        """How many IDs are retired."""
+        """Return how many IDs are retired."""
         return len(self._retired)
 
     def alloc(self, among: Iterable[int] | None = None) -> int:
@@ -143,7 +145,7 @@ class ReferenceAllocator:
         return found if found < self.size else self._free_from(0, bank)
 
     def _free_from(self, id: int, bank: int) -> int:
-        """The bank's first free ID from `id` on, which may be past the end."""
+        """Return the bank's first free ID from `id` on, which may be past the end."""
         holes = self._holes[bank]
         if holes and holes[-1] >= id:
             return holes[holes.bisect_left(id)]
@@ -158,11 +160,11 @@ class ReferenceAllocator:
 
 
 class CheckerModel(ReferenceAllocator):
-    """The model, with the questions that only the checker asks of it."""
+    """This is the model, with the questions that only the checker asks of it."""
 
     @property
     def taken(self) -> int:
-        """How many IDs are live or retired."""
+        """Return how many IDs are live or retired."""
         return len(self._in_order)
 
     def state(self, id: int) -> str:
@@ -173,7 +175,7 @@ class CheckerModel(ReferenceAllocator):
         return "already live" if id in self._live else "retired" if id in self._retired else "free"
 
     def why_not(self, id: int, among: Among, balanced: bool, exact: bool) -> str | None:
-        """Why `alloc` may not give this ID now, if it may not."""
+        """Return why `alloc` may not give this ID now, or None if it may."""
         state = self.state(id)
         if state != "free":
             return f"which is {state}"
@@ -209,11 +211,11 @@ class CheckerModel(ReferenceAllocator):
         return self._in_order[pick % self.taken]
 
     def nth_not_taken(self, pick: int) -> int:
-        """One of the IDs that are not taken, from -1 to a little past the end."""
+        """Return one of the IDs that are not taken, from -1 to a little past the end."""
         return self._nth_gap(-1, pick % (self.size + self.num_banks + 1 - self.taken))
 
     def lowest_free(self, id: int) -> int:
-        """The first ID from `id` on that is not taken. It may be past the end."""
+        """Return the first ID from `id` on that is not taken. It may be past the end."""
         return self._nth_gap(id, 0) if self._is_taken(id) else id
 
     def lowest_block(self, count: int, align: int) -> int | None:
@@ -226,7 +228,7 @@ class CheckerModel(ReferenceAllocator):
         return None
 
     def _nth_gap(self, start: int, n: int) -> int:
-        """The free ID number `n` from `start` on, counted from 0."""
+        """Return the free ID number `n` from `start` on, counted from 0."""
         first = self._in_order.bisect_left(start)
         passed = bisect_left(
             range(len(self._in_order) - first),

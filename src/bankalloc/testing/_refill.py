@@ -14,7 +14,7 @@ from bankalloc.testing._cases import Dimensions
 
 
 class Refill:
-    """The calls are a fill and an alloc that is refused, a free of each ID, and the fill again."""
+    """A refill fills a table until an alloc is refused, frees each ID, and fills it again."""
 
     def __init__(self, subject: Subject, dims: Dimensions, caller: Caller) -> None:
         self._subject = subject

@@ -9,16 +9,16 @@ import textwrap
 
 IMPORTS = "import pytest\nfrom bankalloc import InUseError, NoSpaceError, NotAllocatedError\n"
 
-_SHORT = 30  # Calls. Up to here a script is left as it is, with every result.
+_SHORT = 30  # A script of up to so many calls is left as it is, with every result.
 _MAX_BODY = 24
 _MIN_FOLDED = 6
 _NUMBER = re.compile(r"(?<![\w'])-?[0-9]+")
 
-_Call = tuple[str, list[int]]  # Code with a `{}` for each number, and the numbers.
+_Call = tuple[str, list[int]]  # A call is code with a `{}` for each number, and the numbers.
 
 
 def script(lines: list[str]) -> str:
-    """The first line makes the allocator, and the last one fails.
+    """Return these lines as a program. The first makes the allocator, and the last one fails.
 
     >>> calls = [f"a.free({id})" for id in range(90, 0, -2)]
     >>> print(script(["a = Pool(99, 1, 0)", *calls, "a.alloc()"]))
@@ -34,7 +34,7 @@ def script(lines: list[str]) -> str:
 
 
 def _joined(lines: list[str]) -> list[str]:
-    """An ID that is freed at once needs no number, so the pair folds whatever the IDs are."""
+    """Join an alloc with a free that follows at once, so that the pair folds whatever its ID."""
     joined: list[str] = []
     for line in lines:
         if line.startswith("a.free(") and joined[-1:] == [f"a.alloc()  # {line[7:-1]}"]:
@@ -65,7 +65,7 @@ def _folded(lines: list[str]) -> list[str]:
 
 
 def _best_loop(calls: list[_Call], at: int) -> tuple[int, int]:
-    """The length of body, and the count, of the loop from here that saves the most lines."""
+    """Return the length of body and the count of the loop from here that saves the most lines."""
     best = 1, 1
     for body in range(1, _MAX_BODY + 1):
         if best[1] > 2 * _MAX_BODY:
@@ -80,7 +80,7 @@ def _best_loop(calls: list[_Call], at: int) -> tuple[int, int]:
 
 
 def _continues(calls: list[_Call], at: int, body: int, first: bool) -> bool:
-    """Whether a call repeats the one a turn before, with each number moved as it was then."""
+    """Return whether a call repeats the one a turn before, with each number moved as then."""
     code, now = calls[at]
     same, before = calls[at - body]
     if code != same or first:

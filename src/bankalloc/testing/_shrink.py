@@ -12,16 +12,16 @@ from bankalloc.testing._cases import Case, Cases, Dimensions, refill_case
 from bankalloc.testing._deadline import Deadline, OutOfTimeError
 from bankalloc.testing._trial import Fault, try_case
 
-_SHRINK_BUDGET = 200_000  # In IDs. A count and not a time, so that a report can be repeated.
+_SHRINK_BUDGET = 200_000  # This counts IDs and not time, so that a report can be repeated.
 _MAX_SECONDS = 20  # Only a slow allocator needs this long for the budget.
-_LONG_CASE = 5000  # Actions.
-_SHORT_SCRIPT = 33  # Lines. A script of up to 30 calls is not folded.
+_LONG_CASE = 5000  # A case of more actions is long.
+_SHORT_SCRIPT = 33  # This counts lines. A script of up to 30 calls is not folded.
 
 Allowed = Callable[[Dimensions, Dimensions], bool]
 
 
 def shortest(subject: Subject, faults: list[Fault], allowed: Allowed) -> Fault:
-    """The shortest of the faults, after each has been made as small as the budget allows.
+    """Return the shortest of the faults, after each has been made as small as the budget allows.
 
     `allowed(old, new)` says whether a case may move from one geometry to another.
     """
@@ -65,7 +65,7 @@ def _shortest(
 
 
 def _as_refill(subject: Subject, fault: Fault, allowed: Allowed) -> Fault | None:
-    """A leak also shows in a plain fill, drain and fill, which folds into three loops."""
+    """Look for the fault in a plain fill, drain and fill. A leak shows there, in three loops."""
     size, banks, reserved = fault.case.dims
     deadline = Deadline(_MAX_SECONDS)
     for bit in range(min(size - reserved, len(fault.case.actions)).bit_length() + 1):
@@ -99,14 +99,16 @@ def _smaller(case: Case, allowed: Allowed) -> Cases:
     others = [(size // 2, banks, reserved), (reserved + (size - reserved) // 2, banks, reserved)]
     others += [(size - 1, banks, reserved), (size, banks - 1, reserved)]
     drops = (2**bit for bit in reversed(range(reserved.bit_length())))
-    others += [(size - drop, banks, reserved - drop) for drop in drops]  # The same window, lower.
+    # These move the same window down.
+    others += [(size - drop, banks, reserved - drop) for drop in drops]
     for other in dict.fromkeys(others):
         possible = min(other[:2]) >= 1 and 0 <= other[2] <= other[0]
         if possible and other != dims and allowed(dims, other):
             yield Case(other, actions)
     for length in (4096, 1024, 256, 64, 16, 8, 4, 2, 1):
         step = max(length // 2, 1)
-        for start in range(len(actions) - 1 - length, -1, -step):  # From the end, but for the last.
+        # Go back from the end, but keep the last action.
+        for start in range(len(actions) - 1 - length, -1, -step):
             end = start + length
             same_as_last_cut = actions[start : start + step] == actions[end : end + step]
             if not same_as_last_cut or end == len(actions) - 1:

@@ -1,4 +1,4 @@
-"""Several threads on one allocator at once.
+"""Run several threads on one allocator at once.
 
 Python switches threads only at some instructions, so a narrow race can hide from any number of
 tries. Each round therefore runs twice: with a tracer that forces thread switches between lines, and
@@ -27,17 +27,17 @@ from bankalloc.testing._calls import REFUSED, Call, Caller, FaultError, Subject,
 from bankalloc.testing._cases import ALLOC, Dimensions, room_of
 from bankalloc.testing._trial import Trial
 
-MAX_HELD = 4  # By one thread.
-MAX_FILLED = 4096  # Free IDs, up to which a table is filled.
+MAX_HELD = 4  # One thread holds at most this many IDs.
+MAX_FILLED = 4096  # A table with up to so many free IDs is filled.
 
 # All the threads together make this many calls in a round.
 _TRACED_CALLS = 600
 _PLAIN_CALLS = 12_000
-_MAX_SWITCHES = 30  # In one call, so that a long search stays quick.
+_MAX_SWITCHES = 30  # One call has at most so many, so that a long search stays quick.
 
 
 def race(subject: Subject, dims: Dimensions, threads: int, seed: int) -> None:
-    """Raises a FaultError for the first thing that goes wrong."""
+    """Run all the rounds on one table. Raise a FaultError for the first thing that goes wrong."""
     subject = replace(subject, reuse=None)  # The order of reuse is lost among threads.
     room = room_of(dims)
     for filled in (False, True) if threads < room <= MAX_FILLED else (False,):
@@ -53,7 +53,7 @@ def race(subject: Subject, dims: Dimensions, threads: int, seed: int) -> None:
 
 
 def _refill(trial: Trial, dims: Dimensions) -> None:
-    """A race can also lose an ID or a count, which shows only once the table is full."""
+    """Fill the table. A race can lose an ID or a count, which shows only once it is full."""
     try:
         for _ in range(min(room_of(dims), MAX_FILLED) + 1):
             trial.run(ALLOC)
@@ -63,7 +63,7 @@ def _refill(trial: Trial, dims: Dimensions) -> None:
 
 @dataclass
 class _FreePeriod:
-    """When an ID was surely free: from its free's return to the start of the call that took it."""
+    """An ID was surely free from the return of its free to the start of the call that took it."""
 
     id: int
     start: float = inf
@@ -82,10 +82,11 @@ class _Race:
         self._live = live
         self._holders: dict[int, object] = dict.fromkeys(live)
         self._clock = count()  # It orders the starts and ends of calls.
-        self._blocks: dict[int, list[int]] = {}  # By ID: its block, if that must be freed whole.
+        # This has each ID's block, if that must be freed whole.
+        self._blocks: dict[int, list[int]] = {}
         self._periods: list[_FreePeriod] = []
         self._latest_period: dict[int, _FreePeriod] = {}
-        self._refusals: list[tuple[int, int]] = []  # The start and end of each refused alloc.
+        self._refusals: list[tuple[int, int]] = []  # Each refused alloc has a start and an end.
         self._errors: list[BaseException] = []
         self._barrier = Barrier(threads)
 
@@ -105,7 +106,7 @@ class _Race:
                 worker.start()
             for worker in workers:
                 worker.join()
-        except BaseException as error:  # Ctrl-C, or no more threads to be had.
+        except BaseException as error:  # This is Ctrl-C, or a lack of threads.
             self._errors.append(error)
             self._barrier.abort()
             raise
@@ -208,7 +209,7 @@ class _Race:
 
 
 class _SwitchingCaller(Caller):
-    """With a random generator, it forces thread switches between the lines of each call."""
+    """With a random generator, this forces thread switches between the lines of each call."""
 
     def __init__(self, subject: Subject, instance: Any, random: Random | None) -> None:
         super().__init__(subject, instance)

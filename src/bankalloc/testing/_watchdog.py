@@ -17,22 +17,23 @@ from typing import Any
 
 from bankalloc.sim._refusal import Method
 
-_POLL_SECONDS = 0.05  # At most.
+_POLL_SECONDS = 0.05  # The watch looks at least this often.
 _TRIES = 50
 
 
 class HangError(Exception):
-    """Its argument is the `call` that `watching` got."""
+    """A call did not return. Its argument is the `call` that `watching` got."""
 
 
 class Abandoned(BaseException):
-    """Ends a thread that is no longer waited for."""
+    """This ends a thread that is no longer waited for."""
 
 
 class Watchdog:
     def __init__(self, timeout: float | None = None) -> None:
         self.timeout = timeout
-        self._calls: dict[int, tuple[float, object]] = {}  # By thread: since when, and what.
+        # This has the start and the call of each thread.
+        self._calls: dict[int, tuple[float, object]] = {}
         self._last_return = -inf
         self._abandoned = False
 
@@ -56,7 +57,7 @@ class Watchdog:
         return watched
 
     def run(self, work: Callable[[], None]) -> None:
-        """Raises what `work` does, or a HangError."""
+        """Call `work`. Raise what it raises, or a HangError."""
         if self.timeout is None:
             work()
             return
@@ -84,13 +85,14 @@ class Watchdog:
             raise errors[0]
 
     def _abandon(self) -> None:
-        """A loop in Python can be stopped, so that it does not slow down the tests that follow."""
+        """Stop a loop in Python, if possible, so that it does not slow down later tests."""
         self._abandoned = True
         for _ in range(_TRIES if hasattr(ctypes, "pythonapi") else 0):  # PyPy cannot stop a thread.
             sleep(0.001)
             frames = sys._current_frames()
             for thread in self._calls.copy():
-                # Not in the standard library, where it could leave a lock held that others need.
+                # Never stop it in the standard library, where it could leave a lock held that
+                # others need.
                 module = frames[thread].f_globals.get("__name__", "") if thread in frames else ""
                 if module.partition(".")[0] not in sys.stdlib_module_names:
                     self._calls.pop(thread, None)

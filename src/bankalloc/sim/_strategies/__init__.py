@@ -1,4 +1,4 @@
-"""The built-in strategies by name, and how a name with options or a class becomes an instance."""
+"""Name the built-in strategies, and make an instance of a name with options or of a class."""
 
 import importlib
 from collections.abc import Callable, Mapping
@@ -36,7 +36,7 @@ _METHODS = [name for name in vars(Strategy) if not name.startswith("_")]
 
 
 def name_of(strategy: str | Callable[..., object]) -> str:
-    """What results and messages call a strategy, or a user's other class or function."""
+    """Return what results and messages call a strategy, or a user's other class or function."""
     if isinstance(strategy, str):
         return strategy
     if isinstance(strategy, partial):
@@ -46,7 +46,7 @@ def name_of(strategy: str | Callable[..., object]) -> str:
 
 
 def build(strategy: str | StrategyClass, geometry: Geometry) -> Strategy:
-    """A fresh instance of a strategy that is given as a spec or as a class."""
+    """Return a fresh instance of a strategy that is given as a spec or as a class."""
     instance = factory_for(strategy)(geometry)
     if missing := [name for name in _METHODS if not callable(getattr(instance, name, None))]:
         raise TypeError(f"{name_of(strategy)} is not a strategy: it lacks {', '.join(missing)}")
@@ -54,7 +54,7 @@ def build(strategy: str | StrategyClass, geometry: Geometry) -> Strategy:
 
 
 def factory_for(strategy: str | StrategyClass) -> StrategyClass:
-    """The class that a spec names, with its options checked and bound."""
+    """Return the class that a spec names, with its options checked and bound."""
     if isinstance(strategy, str):
         _, name, options = _specs.single(strategy)
         cls: StrategyClass = imported(name, "strategy") if ":" in name else _built_in(name)
@@ -80,7 +80,7 @@ def _built_in(name: str) -> StrategyClass:
 
 
 def imported(spec: str, what: str) -> Any:
-    """The class or function that `module:Name` stands for. Errors call it `what`."""
+    """Return the class or function that `module:Name` stands for. Errors call it `what`."""
     module_name, _, name = spec.rpartition(":")
     module_name = module_name.removesuffix(".py")
     failure = f"cannot load {what} {spec!r}"

@@ -1,4 +1,4 @@
-"""This project's own policies, `paired` and `adaptive`.
+"""These are this project's own strategies, `paired` and `adaptive`.
 
 Both keep each QP beside its send CQ, as the driver does. They differ from it in where they put the
 CQs, and in using another bank when the right one is full. A driver could run them: they keep a few
@@ -19,7 +19,7 @@ from bankalloc.sim._strategies._hns import HnsAffinity
 
 
 class Paired(HnsAffinity):
-    """`paired`: pin a context at its first CQ, spread kernel CQs, and never refuse early."""
+    """`paired` pins a context at its first CQ, spreads kernel CQs, and never refuses early."""
 
     probes = 1
 
@@ -53,13 +53,13 @@ class Paired(HnsAffinity):
 
 
 def _least(*counts: Sequence[int]) -> int:
-    """The CQ bank with the least of the first count, then of the next, and then the lowest."""
+    """Return the CQ bank with the least first count. Later counts, then its number, break ties."""
     keys = list(zip(*counts, strict=True))
     return keys.index(min(keys))
 
 
 def _alloc_or_spill(allocator: BankAllocator, banks: Banks) -> int:
-    """A number from these banks or, if they are full, from any."""
+    """Take a number from these banks or, if they are full, from any."""
     try:
         return allocator.alloc(banks)
     except NoSpaceError:
@@ -69,7 +69,7 @@ def _alloc_or_spill(allocator: BankAllocator, banks: Banks) -> int:
 
 
 class Adaptive(HnsAffinity):
-    """`adaptive`: spread the contexts over the banks, and also the CQs of a context with many.
+    """`adaptive` spreads the contexts over the banks, and also the CQs of a context with many.
 
     With `slack`, a QP gives up affinity rather than raise its bank's load above that many times
     an even share; 1 is as even as `banked`. It never refuses while a number is free.
@@ -80,15 +80,15 @@ class Adaptive(HnsAffinity):
     def __init__(self, geometry: Geometry, *, slack: float | None = None) -> None:
         super().__init__(geometry)
         self._slack = None if slack is None else _as_ratio(slack)
-        self._reserved = self.qpns.loads  # Reserved QPNs, by bank.
-        self._live = [0] * geometry.qp_banks  # Live QPs, by their own bank.
-        self._demand = [0] * geometry.cq_banks  # Live QPs, by the bank of their send CQ.
-        self._home: dict[Context, int] = {}  # The bank of a context's first CQ.
-        self._residents = [0] * geometry.cq_banks  # How many contexts have that home.
-        self._latest: dict[Owner, int] = {}  # The bank of an owner's newest CQ.
+        self._reserved = self.qpns.loads  # This counts the reserved QPNs in each bank.
+        self._live = [0] * geometry.qp_banks  # This counts the live QPs in each bank.
+        self._demand = [0] * geometry.cq_banks  # This counts them by the bank of their send CQ.
+        self._home: dict[Context, int] = {}  # A context's home is the bank of its first CQ.
+        self._residents = [0] * geometry.cq_banks  # This counts the contexts of each home.
+        self._latest: dict[Owner, int] = {}  # This has the bank of each owner's newest CQ.
         self._unused: dict[Owner, int] = {}  # That CQ, until a QP uses it.
-        self._settled: set[Owner] = set()  # Owners whose CQs all go to one bank from now on.
-        self._qps: dict[int, tuple[Owner, int]] = {}  # By QPN: its owner and its CQ's bank.
+        self._settled: set[Owner] = set()  # All later CQs of these owners go to one bank.
+        self._qps: dict[int, tuple[Owner, int]] = {}  # This has each QPN's owner and CQ bank.
         self._qps_of: Counter[Owner] = Counter()
 
     def cq_banks(self, ctx: Owner) -> Sequence[int]:
@@ -108,7 +108,8 @@ class Adaptive(HnsAffinity):
             return banks
         own = min(banks, key=lambda bank: self._live[bank] + self._reserved[bank])
         numerator, denominator = self._slack
-        limit = numerator * (len(self._qps) + 1)  # Times the denominator and the banks.
+        # Both sides of the comparison are multiplied by the denominator and by the banks.
+        limit = numerator * (len(self._qps) + 1)
         return banks if self._live[own] * denominator * len(self._live) < limit else None
 
     def alloc_cqn(self, ctx: Owner) -> int:
@@ -180,4 +181,4 @@ class Adaptive(HnsAffinity):
 def _as_ratio(slack: object) -> tuple[int, int]:
     if isinstance(slack, bool) or not isinstance(slack, Real) or not 1 <= float(slack) < inf:
         raise ValueError(f"slack must be a number of at least 1, not {slack!r}")
-    return Fraction(str(slack)).as_integer_ratio()  # As typed: 1.1 is 11/10.
+    return Fraction(str(slack)).as_integer_ratio()  # So 1.1 is exactly 11/10.

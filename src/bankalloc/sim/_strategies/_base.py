@@ -1,4 +1,4 @@
-"""What a strategy is, the base of the built-in ones, and the two that know nothing of banks."""
+"""Define what a strategy is, the base of the built-in ones, and the two that ignore banks."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -11,7 +11,9 @@ from bankalloc.sim._objects import Context, Owner, QpRequest
 
 
 class Strategy(Protocol):
-    """Chooses a device's numbers. It is built from a `Geometry`, and its options as keywords.
+    """A strategy chooses a device's numbers.
+
+    It is built from a `Geometry`, and its options as keywords.
 
     It may also have any of these. A subclass sets either method to None to say that it has none.
 
@@ -47,7 +49,7 @@ Banks = Sequence[int] | None  # These are the banks that are allowed. None allow
 
 
 class TwoAllocators:
-    """A strategy that takes QPNs from one allocator and CQNs from another."""
+    """This base takes QPNs from one allocator and CQNs from another."""
 
     qpns: BankAllocator
     cqns: BankAllocator
@@ -99,7 +101,7 @@ def _allocator(
 
 
 class SingleIda(TwoAllocators):
-    """`ida`: the lowest free number, as one IDA gives it."""
+    """`ida` takes the lowest free number, as one IDA does."""
 
     def __init__(self, geometry: Geometry) -> None:
         self.qpns = BankAllocator(geometry.num_qps, 1, reserved=geometry.reserved_qps)
@@ -107,7 +109,7 @@ class SingleIda(TwoAllocators):
 
 
 class Cyclic(TwoAllocators):
-    """`cyclic`: the next free QPN after the last, and the lowest CQN, as hns once did."""
+    """`cyclic` takes the next free QPN after the last, and the lowest CQN, as hns once did."""
 
     def __init__(self, geometry: Geometry) -> None:
         size = geometry.num_qps

@@ -1,4 +1,4 @@
-"""`as_strategy`: run a plain allocator, as `check_allocator` takes it, as a device's strategy."""
+"""`as_strategy` runs a plain allocator, as `check_allocator` takes it, as a device's strategy."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -14,7 +14,7 @@ from bankalloc.sim._refusal import Refusal, refusal_for
 from bankalloc.sim._strategies import name_of
 from bankalloc.sim._strategies._base import Strategy, StrategyClass, TwoAllocators
 
-Factory = Callable[[int, int, int], Any]  # From size, num_banks and reserved to an allocator.
+Factory = Callable[[int, int, int], Any]  # It makes an allocator from size, num_banks and reserved.
 
 
 def as_strategy(
@@ -58,7 +58,7 @@ def new_allocator(factory: Factory, name: str, size: int, num_banks: int, reserv
 
 
 def with_methods(allocator: Any, name: str) -> Any:
-    """The allocator, or a TypeError that shows how to give it `alloc` and `free`."""
+    """Return the allocator, or raise a TypeError that shows how to give it `alloc` and `free`."""
     missing = [method for method in ("alloc", "free") if not hasattr(allocator, method)]
     if not missing:
         return allocator
@@ -82,12 +82,12 @@ def with_methods(allocator: Any, name: str) -> Any:
 
 
 def identifier(name: str) -> str:
-    """What a piece of code can call a factory."""
+    """Return a name for a factory that can stand in a piece of code."""
     return name if name.isidentifier() else "factory"
 
 
 def takes(function: Any, *given: Any, **named: Any) -> bool:
-    """Whether it can be called with these arguments, as far as can be seen."""
+    """Return whether a function can be called with these arguments, as far as can be seen."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
@@ -114,7 +114,7 @@ def close_allocators(strategy: Strategy) -> None:
 
 @dataclass(frozen=True)
 class FactoryStrategyClass:
-    """Stands in for a class. Unlike a class that is made at run time, it can be pickled."""
+    """This stands in for a class. Unlike a class that is made at run time, it can be pickled."""
 
     factory: Factory
     no_space: Refusal
@@ -144,7 +144,7 @@ class FactoryStrategy(TwoAllocators):
     __setstate__ = set_factory_state
 
     def alloc_qpn(self, request: QpRequest) -> int:
-        return cast(int, self.no_space.call(self.qpns.alloc))  # The numbering engine checks it.
+        return cast(int, self.no_space.call(self.qpns.alloc))  # `Numbering` checks it.
 
     def alloc_cqn(self, ctx: Owner) -> int:
         return cast(int, self.no_space.call(self.cqns.alloc))

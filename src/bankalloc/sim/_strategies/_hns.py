@@ -1,4 +1,4 @@
-"""The hns driver's policies. Each narrows the banks that the one before it allows."""
+"""These are the hns driver's strategies. Each narrows the banks that the one before it allows."""
 
 from bankalloc import NoSpaceError
 from bankalloc._core.arguments import Reuse
@@ -10,9 +10,9 @@ _FREE_MR_QPS = 8
 
 
 class Banked(TwoAllocators):
-    """`banked`: the least-loaded bank; inside it, cyclic QPNs and the lowest CQN.
+    """`banked` takes the least-loaded bank, and inside it the next QPN or the lowest CQN.
 
-    With `reuse="lowest"`, a QP gets its bank's lowest free number too. For a policy of your own,
+    With `reuse="lowest"`, a QP gets its bank's lowest free number too. For a strategy of your own,
     override `qp_banks` or `cq_banks`. The attributes `qpns` and `cqns` are the `BankAllocator`s.
     """
 
@@ -23,11 +23,11 @@ class Banked(TwoAllocators):
         self.cqns = cqn_allocator(geometry, "lowest")
 
     def qp_banks(self, request: QpRequest) -> Banks:
-        """The banks that this QP may use. None allows all."""
+        """Return the banks that this QP may use. None allows all."""
         return None
 
     def cq_banks(self, ctx: Context | None) -> Banks:
-        """The banks that a CQ of this context may use. None allows all."""
+        """Return the banks that a CQ of this context may use. None allows all."""
         return None
 
     def alloc_qpn(self, request: QpRequest) -> int:
@@ -41,7 +41,7 @@ class Banked(TwoAllocators):
 
 
 class HnsAffinity(Banked):
-    """`hns-affinity`: a QP whose send CQ is in bank c goes to bank 2c or 2c+1, or fails.
+    """Under `hns-affinity`, a QP whose send CQ is in bank c goes to bank 2c or 2c+1, or fails.
 
     With k QP banks for each CQ bank, and not hns's 2, it goes to one of k*c to k*c + k - 1.
 
@@ -49,7 +49,7 @@ class HnsAffinity(Banked):
     They affect later choices, but are not among a device's queues or in its loads.
     """
 
-    _kernel_banks: Banks = None  # The banks that the kernel's CQs may use.
+    _kernel_banks: Banks = None  # The kernel's CQs may use these banks.
     _banks_beside = qp_banks_beside(Geometry(), "")  # An instance has its own on other devices.
     _needs_hns_banks = False
 
@@ -77,9 +77,9 @@ class HnsAffinity(Banked):
 
 
 class HnsContext(HnsAffinity):
-    """`hns-context`: all of a context's CQs go to the bank that it got when it opened."""
+    """Under `hns-context`, all of a context's CQs go to the bank that it got when it opened."""
 
-    context_banks: Banks = None  # The banks that a context may get. None is all.
+    context_banks: Banks = None  # A context may get these banks. None allows all.
     _kernel_banks = (0,)
 
     def __init__(self, geometry: Geometry, *, free_mr: bool = False) -> None:
@@ -100,7 +100,7 @@ class HnsContext(HnsAffinity):
 
 
 class HnsLimitBank(HnsContext):
-    """`hns-limit-bank`: contexts get CQ bank 0 or 3; UD and many-SGE QPs, QP bank 1 or 6."""
+    """`hns-limit-bank` gives contexts CQ bank 0 or 3, and UD and many-SGE QPs QP bank 1 or 6."""
 
     context_banks = (0, 3)
     _needs_hns_banks = True

@@ -1,4 +1,4 @@
-"""`round-robin`: how the ionic driver spreads QPs over its two engines."""
+"""`round-robin` is how the ionic driver spreads QPs over its two engines."""
 
 from contextlib import suppress
 
@@ -9,7 +9,7 @@ from bankalloc.sim._strategies._base import TwoAllocators, cqn_allocator, qpn_al
 
 
 class RoundRobin(TwoAllocators):
-    """`round-robin`: the banks take turns, whatever their loads; inside one, the lowest QPN.
+    """Under `round-robin` the banks take turns, whatever their loads. Each gives its lowest QPN.
 
     A bank that is full passes the QP on to the next. Each call moves the turn on by one bank, also
     if it is refused. CQNs are as in `banked`.

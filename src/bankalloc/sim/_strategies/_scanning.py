@@ -1,4 +1,4 @@
-"""Two ways to get a number in a given bank out of one shared space, and what they cost.
+"""These two strategies get a number in a given bank out of one shared space, at a cost.
 
 Both examine free numbers until one falls in the least-loaded bank. Here they go straight
 to the number that the scan would end on, and count the free numbers that it would pass.
@@ -13,13 +13,13 @@ from bankalloc.sim._strategies._base import TwoAllocators, cqn_allocator, qpn_al
 
 
 class _Scan:
-    """A scan from the lowest number each time or, with `resume`, from where the last ended."""
+    """This scans from the lowest number each time or, with `resume`, from where it last ended."""
 
     def __init__(self, ids: BankAllocator, resume: bool) -> None:
         self._ids = ids
         self._resume = resume
         self._reserved = self._cursor = ids.size - ids.available  # Some of those may be retired.
-        self._taken: SortedList[int] = SortedList()  # Live or retired.
+        self._taken: SortedList[int] = SortedList()  # These are live or retired.
         self.probes = 0
 
     def alloc(self) -> int:
@@ -71,12 +71,12 @@ class _Scanning(TwoAllocators):
 
 
 class BitmapScan(_Scanning):
-    """`bitmap-scan`: step one cursor over the free numbers until one is in the right bank."""
+    """`bitmap-scan` steps one cursor over the free numbers until one is in the right bank."""
 
     _resume = True
 
 
 class SharedIda(_Scanning):
-    """`shared-ida`: take lowest numbers until one is in the right bank, and return the rest."""
+    """`shared-ida` takes lowest numbers until one is in the right bank, and returns the rest."""
 
     _resume = False

@@ -1,4 +1,4 @@
-"""What a workload's text stands for: a built-in workload, a file, or a mix `A+B` of those.
+"""Find what a workload's text stands for: a built-in workload, a file, or a mix `A+B` of those.
 
 Each part may have options, and commas in those make a sweep. Nothing here reads a file.
 """
@@ -35,30 +35,33 @@ WORKLOADS: Mapping[str, str] = MappingProxyType(
     | {name: f"synthetic: {pattern.about}" for name, pattern in PATTERNS.items()}
 )
 
-_PLUS = re.compile(r"(?<![=,])(?<![0-9.][eE])\+|\+(?![0-9.])")  # But not the one in 1e+3.
+_PLUS = re.compile(r"(?<![=,])(?<![0-9.][eE])\+|\+(?![0-9.])")  # It leaves out the one in 1e+3.
 _OPTIONS = re.compile(r"(?::[^:=/]*+=[^:/]*+)++\Z")
 
 
 class Part(NamedTuple):
-    name: str  # Of a built-in workload, or a file's path.
-    options: str  # As typed, such as ":start=5".
+    name: str  # This names a built-in workload, or is a file's path.
+    options: str  # These are as they were typed, such as ":start=5".
     is_file: bool
 
     @property
     def spec(self) -> str:
-        """What `_specs` can parse. A path is left out, since it may have a colon."""
+        """Return the text that `_specs` can parse.
+
+        A path is left out, since it may have a colon.
+        """
         return self.options if self.is_file else self.name + self.options
 
 
 @dataclass(frozen=True)
 class Named:
-    """One workload that was given as text. With several parts, it is a mix."""
+    """This is one workload that was given as text. With several parts, it is a mix."""
 
     parts: tuple[Part, ...]
 
     @property
     def label(self) -> str:
-        """As it was typed, but `run` for the file `logs/run.csv.gz`."""
+        """Return the workload as it was typed, but `run` for the file `logs/run.csv.gz`."""
         name, options, is_file = self.parts[0]
         if len(self.parts) > 1 or not is_file:
             return "+".join(part.name + part.options for part in self.parts)
@@ -71,7 +74,7 @@ class Named:
 
 
 def swept(spec: object, files_first: bool = False) -> list[Any]:
-    """The workloads that a spec stands for. Anything but text or a path stands for itself.
+    """Return the workloads that a spec stands for. Anything but text or a path stands for itself.
 
     `files_first` says that a file wins over a built-in workload of the same name.
     """
@@ -89,18 +92,18 @@ def swept(spec: object, files_first: bool = False) -> list[Any]:
 
 
 def single(spec: Any, files_first: bool = False) -> Any:
-    """The same where a sweep is an error."""
+    """Return the one workload that a spec stands for. A sweep is an error."""
     return _specs.only(swept(spec, files_first), spec)
 
 
 def is_mix(text: str) -> bool:
-    """Whether text has several parts, and each is a workload or a file."""
+    """Return whether text has several parts, and each is a workload or a file."""
     parts = _split(text) if 0 < len(_PLUS.findall(text)) < MAX_PARTS else []
     return len(parts) > 1 and all(map(_is_known, parts))
 
 
 def _split(text: str) -> list[str]:
-    """The parts of a mix. The path of a file that exists stays whole."""
+    """Return the parts of a mix. The path of a file that exists stays whole."""
     pieces = _PLUS.split(text)
     parts = []
     if len(pieces) > MAX_PARTS and not _as_file(text):
@@ -138,7 +141,7 @@ def _part(text: str, files_first: bool) -> Part:
 
 
 def _as_file(text: str) -> Part | None:
-    """The file that exists at this path, or else at the path before its options."""
+    """Return the file that exists at this path, or else at the path before its options."""
     for path in (text, _OPTIONS.sub("", text)):
         options = text[len(path) :]
         if (path == "-" or os.path.lexists(path)) and not _PLUS.search(options):

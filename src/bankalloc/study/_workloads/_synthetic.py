@@ -1,4 +1,6 @@
-"""The synthetic workloads. Each is a dataclass of its options, and the seed decides the rest.
+"""These are the synthetic workloads.
+
+Each is a dataclass of its options, and the seed decides the rest.
 
 The first five each bring out one behaviour of an allocator. The other three imitate applications,
 at sizes that no recording here reaches.
@@ -23,16 +25,16 @@ Process = Iterator[None]
 
 
 class _DefaultSteps(int):
-    """A count of steps that the user did not give, so it may grow with the size."""
+    """This is a count of steps that the user did not give, so it may grow with the size."""
 
 
 class EventWriter:
-    """Names objects, and holds their events until `flush` returns them."""
+    """This names objects, and holds their events until `flush` returns them."""
 
     def __init__(self, random: Random, room: int, warn: Warn) -> None:
         self.random = random
         self.warn = warn
-        self.room = room  # How many QPNs the device can hand out.
+        self.room = room  # The device can hand out this many QPNs.
         self._pending: list[Event] = []
         self._flushed = 0
 
@@ -56,7 +58,10 @@ class EventWriter:
 
 @dataclass(frozen=True)
 class Pattern:
-    """A seeded workload. Its fields are its options, and each is a count of at least 1."""
+    """A pattern is a seeded workload.
+
+    Its fields are its options, and each is a count of at least 1.
+    """
 
     name: ClassVar[str]
     about: ClassVar[str]
@@ -74,7 +79,7 @@ class Pattern:
             )
 
     def size(self) -> int:
-        """The number of events or, where chance decides, a close bound on it."""
+        """Return the number of events or, where chance decides, a close bound on it."""
         raise NotImplementedError
 
     def write(self, writer: EventWriter) -> Process:
@@ -88,12 +93,12 @@ class Pattern:
             yield from writer.flush()
 
     def device(self, geometry: Geometry) -> Geometry:
-        """The device that it runs on."""
+        """Return the device that it runs on."""
         return geometry
 
 
-_BOOT_EVENTS = 2  # The kernel's own CQ and GSI QP.
-_CLIENT_EVENTS = 3  # The most that a client starts with: a context and two CQs.
+_BOOT_EVENTS = 2  # They create the kernel's own CQ and GSI QP.
+_CLIENT_EVENTS = 3  # A client starts with at most a context and two CQs.
 _NEARLY_FULL = 0.95
 
 # A churn starts empty. It has 95% of its fill after 5 steps for each QP of that fill, and over 99%
@@ -103,7 +108,7 @@ _DEFAULT_STEPS_PER_QP = 10
 
 
 class _Client:
-    """A process with one CQ or, one time in three, one for each direction."""
+    """This is a process with one CQ or, one time in three, one for each direction."""
 
     def __init__(self, writer: EventWriter) -> None:
         self._writer = writer
@@ -112,7 +117,7 @@ class _Client:
         self._recv = writer.begin("cq", ctx=self.ctx) if self._one_in(3) else self._send
 
     def connect(self) -> str:
-        """A QP: mostly RC with one SGE, as in the recordings."""
+        """Create a QP. Most are RC with one SGE, as in the recordings."""
         type = "UD" if self._one_in(16) else "RC"
         sges = 4 if self._one_in(8) else 1
         return self._writer.begin(
@@ -222,7 +227,7 @@ class InterleavedJobs(Pattern):
 class NearFull(Pattern):
     name = "near-full"
     about = "churn on a small, almost full device"
-    qpns: int = 248  # With the 8 that are reserved by default, a device of 256.
+    qpns: int = 248  # With the 8 that are reserved by default, the device has 256.
     steps: int = _DefaultSteps(6000)
     clients: int = 12
 
@@ -237,7 +242,7 @@ class NearFull(Pattern):
 
 
 def _churn_steps(pattern: Churn | NearFull, fill: float) -> int:
-    """The steps that were given or else enough to reach the fill, within the limit on events."""
+    """Return the steps that were given, or else enough to reach the fill within the limit."""
     if not isinstance(pattern.steps, _DefaultSteps):
         return pattern.steps
     limit = MAX_EVENTS - _BOOT_EVENTS - _CLIENT_EVENTS * pattern.clients
@@ -249,7 +254,7 @@ def _churn_size(pattern: Churn | NearFull, fill: float) -> int:
 
 
 def _churn(writer: EventWriter, pattern: Churn | NearFull, mean_live: float) -> Process:
-    """The clients' QPs arrive at a steady rate, and each is as likely as any to end next."""
+    """Let the clients' QPs arrive at a steady rate. Each is as likely as any to end next."""
     steps = _churn_steps(pattern, mean_live)
     needed = ceil(_MIN_STEPS_PER_QP * mean_live)
     if steps < needed:
@@ -288,7 +293,7 @@ def _interleave(writer: EventWriter, processes: Iterable[Process]) -> Process:
 
 
 def _job(writer: EventWriter, ranks: list[Process]) -> Process:
-    """Ranks start and connect, and exit once all have."""
+    """Let the ranks start and connect, and exit once all have."""
     yield from _interleave(writer, ranks)
     for rank in writer.shuffled(len(ranks)):
         writer.end("ctx", f"rank{rank}")
