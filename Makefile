@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 NATIVE := setup.py $(wildcard src/bankalloc/_core/*.pyx src/bankalloc/_core/*.pxi src/bankalloc/c/*)
 
-.PHONY: compare test lint test-python test-sanitized test-free-threaded test-lowest test-c test-rtl
+.PHONY: compare test test-slow lint test-python test-sanitized test-free-threaded test-lowest test-c test-rtl
 .PHONY: test-recorder docs bench fuzz mutate clean
 
 compare: .venv/.base
@@ -12,6 +12,9 @@ compare: .venv/.base
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+test-slow: .venv/.dev
+	$(BIN)/python -m pytest -n auto -m slow $(ARGS)
 
 test-python: .venv/.dev
 	BANKALLOC_PURE=1 $(BIN)/python -m pytest -n auto $(ARGS)
@@ -44,7 +47,7 @@ test-free-threaded: .venv/.dev
 	$(FREE_THREADED) -c "import sys; assert not sys._is_gil_enabled()"
 	$(FREE_THREADED) -m venv --clear --without-pip .venv-free-threaded
 	BANKALLOC_COMPILE=1 $(PIP) --python .venv-free-threaded/bin/python install ".[testing]" --group test
-	.venv-free-threaded/bin/python -m pytest -n auto tests/core tests/test_releases.py $(ARGS)
+	.venv-free-threaded/bin/python -m pytest -n auto -m "" tests/core tests/test_releases.py $(ARGS)
 
 # The C library without Python, and the layout of all C and C++. .ci/run lists the tools.
 test-c: .venv/.dev
@@ -74,6 +77,8 @@ test-lowest: .venv/.dev
 	$(PIP) --python .venv-lowest/bin/python install \
 		--constraint .venv-lowest/constraints.txt --editable ".[plot,testing]" --group test --group tables
 	BANKALLOC_PURE=1 .venv-lowest/bin/python -m pytest -n auto -W ignore::DeprecationWarning
+	BANKALLOC_PURE=1 .venv-lowest/bin/python -m pytest -n auto -W ignore::DeprecationWarning \
+		-m slow --ignore=tests/testing
 
 docs: .venv/.dev
 	$(PIP) install --group docs
@@ -82,7 +87,7 @@ docs: .venv/.dev
 FUZZ_SECONDS ?= 120
 fuzz: .venv/.dev
 	$(PIP) install --group fuzz
-	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -m "hypothesis or slow"
+	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -m hypothesis
 	for target in trace listing snapshot; do \
 		$(BIN)/python tools/fuzz_readers.py $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done

@@ -19,7 +19,7 @@ from bankalloc import BankAllocator, Ida, study
 from bankalloc.formats import ListedQp, read_trace
 from bankalloc.sim import STRATEGIES, Device, Event, Geometry, as_strategy, replay
 from tests import subclasses
-from tests.sim.test_device import carry_on
+from tests.sim.support import carry_on
 from tests.support import BUNDLED, DATA, ROOT, still_defined
 
 STORED = DATA / "stored"
@@ -153,6 +153,7 @@ def state_of(device):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.pickle")), ids=lambda path: path.name)
 def test_each_pickle_opens_in_a_process_that_has_imported_nothing(path):
     code = f"import pickle, sys\n{inspect.getsource(WithoutMovedFunctions)}"

@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 import bankalloc
-from tests.core.test_blocks import calls_among_holes
+from tests.core.support import calls_among_holes
 from tests.support import DATA, GEOMETRIES, VECTORS, python_engine, rows_of
 
 pytestmark = pytest.mark.c

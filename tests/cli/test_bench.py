@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 from bankalloc import ENGINE
-from tests.cli.test_compare import holds
+from tests.cli.support import holds
 from tests.support import DATA
 
 SMALL = ["bench", "--size", 512, "--live", "64,50%", "--time-wait", "0"]

@@ -15,7 +15,8 @@ from markdown_it import MarkdownIt
 from bankalloc.cli import _terminal
 from bankalloc.sim import STRATEGIES, Geometry
 from bankalloc.study import WORKLOADS, compare, summarize
-from tests.support import BUNDLED, DATA, still_defined
+from tests.cli.support import TRACE, holds, results
+from tests.support import BUNDLED, DATA
 
 KEYS = [
     *("workload", "strategy", "imbalance", "cq_imbalance", "peak_live", "peak_spread", "reuses"),
@@ -23,12 +24,6 @@ KEYS = [
     "probes_per_alloc",
 ]
 LATER = ["time_wait", "min_reuse_seconds", "peak_bank_load"]
-TRACE = "op,name\ncreate_qp,q\n"
-
-
-def results(done):
-    assert (done.status, done.err) == (0, "")
-    return json.loads(done.out)["results"]
 
 
 def test_json_and_csv_have_every_metric(run):
@@ -254,15 +249,6 @@ def test_a_table_of_dashes_is_left_out_and_the_misleading_ones_have_notes(run):
         assert text in " ".join(out.split())
         assert text not in " ".join(run("compare", "nvme").out.split())
     assert "half the" in run("explain", "nvme", "--strategy", "hns-limit-bank:free_mr=true").out
-
-
-def holds(old, new):
-    """Whether a JSON value is the old one, but for keys that were added."""
-    if isinstance(old, dict):
-        return all(key in new and holds(each, new[key]) for key, each in still_defined(old).items())
-    if isinstance(old, list):
-        return len(old) == len(new) and all(map(holds, old, new))
-    return old == new
 
 
 @pytest.mark.parametrize(

@@ -28,14 +28,14 @@ def test_the_table_names_the_culprit_within_five_lines(run, workload, culprit):
 @pytest.mark.parametrize(
     ("arguments", "verdict"),
     [
-        (["perftest"], "no policy can get below 2.28, so one could remove at most 11%"),
+        (["perftest"], "no strategy can get below 2.28, so one could remove at most 11%"),
         (["perftest", "--strategy", "banked"], "it gives some affinity up"),
         (["perftest", "--strategy", "cyclic", "--qp-banks", 6], "no multiple of the CQ banks"),
-        (["grow", "--strategy", "banked"], "nothing for a policy to remove"),
+        (["grow", "--strategy", "banked"], "nothing for a strategy to remove"),
         (["-"], "nothing to explain"),
     ],
 )
-def test_a_sentence_says_what_a_policy_could_remove(run, arguments, verdict):
+def test_a_sentence_says_what_a_strategy_could_remove(run, arguments, verdict):
     assert verdict in " ".join(run("explain", *arguments, stdin="op,name\n").out.split())
 
 

@@ -1,6 +1,6 @@
 import json
 
-from tests.formats.test_listing import FORMS
+from tests.formats.support import FORMS
 from tests.support import DATA
 
 ROW = "link a/1 lqpn {} type RC state RTS pid {} comm {} \n"

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.study.test_defaults import Closes
+from tests.study.support import Closes
 from tests.support import DATA, rows_of
 
 TRACE = """\
@@ -143,7 +143,7 @@ def test_the_wait_counts_events_or_seconds(run, flags, numbers, unit):
 
 
 def test_a_users_allocator_is_closed(run):
-    assert run("replay", "nvme", "--strategy", "tests.study.test_defaults:CLOSES").status == 0
+    assert run("replay", "nvme", "--strategy", "tests.study.support:CLOSES").status == 0
     assert Closes.live == 0
 
 

@@ -1,8 +1,6 @@
 """BankAllocator against the reference model."""
 
 import copy
-import json
-import pickle
 from random import Random
 
 import pytest
@@ -10,32 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, rule
 
-from bankalloc import BankAllocator, BankAllocError, NoSpaceError
+from bankalloc import BankAllocator, NoSpaceError
 from bankalloc.testing import AllocatorMachine, ReferenceAllocator
-
-PAGE_SIZE = 1024  # The slots in a leaf of the native engine, or four pages of the Python one.
-COPIES = [
-    copy.copy,
-    copy.deepcopy,
-    lambda allocator: pickle.loads(pickle.dumps(allocator)),
-    lambda allocator: type(allocator).restore(json.loads(json.dumps(allocator.snapshot()))),
-]
-
-
-def answer(call, *arguments):
-    try:
-        return call(*arguments)
-    except (BankAllocError, ValueError) as error:
-        return type(error)
-
-
-def lowest_block(model, count, align):
-    run = 0
-    for id in range(model.reserved, model.size):
-        run = 0 if id in model else run + 1
-        if run >= count and (id + 1 - count) % align == 0:
-            return range(id + 1 - count, id + 1)
-    return NoSpaceError
+from tests.core.support import COPIES, PAGE_SIZE, answer, lowest_block
 
 
 class WithOtherCalls(AllocatorMachine):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from bankalloc import Ida, NoSpaceError, NotAllocatedError
-from tests.core.test_allocator_model import COPIES, PAGE_SIZE, answer
+from tests.core.support import COPIES, PAGE_SIZE, answer
 from tests.support import DATA, rows_of
 
 LIMIT = 2**31 - 1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from bankalloc import BankAllocator, FormatError, NoSpaceError, NotAllocatedError
 from bankalloc._core.layout import _masked, layout_for
 from bankalloc.testing import ReferenceAllocator
-from tests.core.test_allocator_model import answer
+from tests.core.support import answer
 from tests.support import DATA, bank_under
 
 MIDDLE, HASHED = (0x8, 0x10, 0x20), (0x9, 0x12, 0x24)

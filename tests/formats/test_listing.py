@@ -1,7 +1,9 @@
 import gzip
+import html
 import io
 import json
 import textwrap
+import tracemalloc
 import warnings
 
 import pytest
@@ -10,73 +12,23 @@ from hypothesis import strategies as st
 
 from bankalloc import BankAllocator, BankAllocWarning, FormatError
 from bankalloc.formats import ListedQp, _listing, read_listing
-from tests.formats.test_trace import Endless
+from tests.formats.support import (
+    FAULTS,
+    FORMS,
+    LISTING,
+    LISTINGS,
+    OTHER_LISTINGS,
+    PRETTY,
+    QPS,
+    Endless,
+    brief,
+    listed,
+    owners,
+    qpns,
+)
 from tests.support import DATA, repaired
 
-HERE = DATA / "listings"
-REAL = (HERE / "two-devices-qp.txt").read_text()
-
-TEXT = (
-    "link hns_0/1 lqpn 1 type GSI state RTS sq-psn 0 comm [ib_core] \n"
-    "link hns_0/1 lqpn 14 rqpn 15 type RC state RTS sq-psn 7 pdn 2 pid 1523 comm ib_send_bw \n"
-    "link hns_0/1 lqpn 122 type UD state RTS sq-psn 0 pdn 3 pid 77 comm ud \n"
-)
-QPS = [(1, "GSI", None, "ib_core"), (14, "RC", 1523, "ib_send_bw"), (122, "UD", 77, "ud")]
-ROWS = [
-    {"ifindex": 4, "ifname": "hns_0", "port": 1, "lqpn": qpn, "type": type, "state": "RTS"}
-    | ({"pid": pid} if pid else {})
-    | {"comm": comm}
-    for qpn, type, pid, comm in QPS
-]
-PRETTY = json.dumps(ROWS, indent=4)
-DRIVER = "drv_sqid 9 drv_idx 0 drv_wr_id 0xffff8881 drv_idx 1 type 7 lqpn 9"
-OTHERS = {
-    "CQ listing.*not the hardware": (HERE / "two-devices-cq.txt").read_text(),
-    "summary": (HERE / "two-devices-summary.txt").read_text(),
-    "SRQ": "dev hns_0 srqn 0 type BASIC lqpn 17-24 pdn 1 pid 9 comm srq \n",
-    "an SRQ": '[{"ifname":"hns_0","srqn":0,"type":"BASIC","lqpn":"17","pid":9,"comm":"srq"}]\n',
-    "cm_id": "link hns_0/1 lqpn 17 qp-type RC state CONNECT ps TCP cm-idn 1 comm [nvme_rdma] \n",
-    "a cm_id": '[{"ifname":"hns_0","port":1,"lqpn":17,"qp-type":"RC","cm-idn":1}]\n',
-    "context": "dev hns_0 ctxn 0 pid 9 comm rping \n",
-    "a CQ": '[{"ifindex":4,"ifname":"hns_0","cqn":0,"cqe":1023,"ctxn":2,"comm":"x"}]\n',
-    "raw": '[{"ifindex":4,"ifname":"hns_0","port":1,"data":[2,0,0,0,255,1]}]\n',
-    "a raw": "link hns_0/1 2 0 0 0 255 1 0 0 0 0 18 0\n",
-    "an error message": "$ rdma res show qp\nFailed to open NETLINK_RDMA socket\n",
-}
-FORMS = {
-    "text": TEXT,
-    "no port": TEXT.replace("/1 ", "/- "),
-    "the 2020 bug": TEXT.replace("/1 ", "/"),
-    "pid 0 for the kernel": TEXT.replace("comm [", "pid 0 comm ["),
-    "wrapped owners": TEXT.replace("ib_", "ib\n_").replace("comm ud", "comm u\nd"),
-    "commands": f'$ rdma r s qp | grep "link hns_0/1 lqpn 8 type RC"\n{TEXT}',
-    "no trailing spaces": TEXT.replace(" \n", "\n"),
-    "driver lines": TEXT.replace(" \n", f" \n    {DRIVER}\n    {DRIVER}\n"),
-    "driver fields in line": TEXT.replace(" \n", f" {DRIVER}\n"),
-    "one line": TEXT.replace(" \n", f" \\    {DRIVER}\n"),
-    "prompts": f"[root@h ~]# rdma -dd res show qp link hns_0/1 lqpn 8 type RC\n{TEXT}[root@h ~]# ",
-    "mail": "On Monday, a link broke:\n" + textwrap.indent(TEXT, "> > ") + "Thanks\n",
-    "reflowed": textwrap.fill("$ rdma res show qp\n" + TEXT, 72) + "\n",
-    "colours": TEXT.replace("lqpn", "\x1b[01;31m\x1b[Klqpn\x1b[m\x1b[K"),
-    "beside others": "".join(OTHERS.values()) + TEXT + "".join(OTHERS.values()),
-    "JSON": json.dumps(ROWS, separators=(",", ":")),
-    "pretty JSON in a mail": textwrap.indent(PRETTY, "> "),
-    "sorted JSON": json.dumps(ROWS, sort_keys=True),
-    "JSON lines": "\n".join(map(json.dumps, ROWS)),
-    "fields outside the braces": PRETTY.replace("},", '},\n"drv_sq_wqe_cnt": 128\n},'),
-    "fields in their own braces": PRETTY.replace("},", '},{\n"drv_state": 1, "type": "X"\n},'),
-    "a brace that ends the list": PRETTY.removesuffix("\n]") + ',\n"drv_a": 1,\n"drv_b": 0\n}\n',
-    "no opening braces": PRETTY.replace(",\n    {", ","),
-}
-
-
-def read(text, **options):
-    return read_listing(io.BytesIO(text.encode()), **options)
-
-
-def brief(listing):
-    assert list(listing) == ["hns_0"]
-    return [(qp.qpn, qp.type, qp.pid, qp.comm) for qp in listing["hns_0"]]
+REAL = (LISTINGS / "two-devices-qp.txt").read_text()
 
 
 def numbers(listing):
@@ -84,16 +36,16 @@ def numbers(listing):
 
 
 def test_real_listings_agree():
-    listing = read(REAL)
+    listing = listed(REAL)
     assert {name: len(qps) for name, qps in listing.items()} == {"rxe0": 46, "rxe1": 18}
     assert ListedQp(25, "UC", 1, 1111, "uc ping pong") in listing["rxe1"]
     for name in ("two-devices-qp-6.1.json", "two-devices-qp-7.1-pretty.json"):
-        assert read_listing(HERE / name) == listing
+        assert read_listing(LISTINGS / name) == listing
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_qps(form):
-    assert brief(read(FORMS[form])) == QPS
+    assert brief(listed(FORMS[form])) == QPS
 
 
 @pytest.mark.parametrize("quote", ["", "> "])
@@ -103,7 +55,7 @@ def test_records_may_be_wrapped_anywhere(form, quote):
     for width in range(1, 100):
         cut = [line[at : at + width] for line in lines for at in range(0, len(line), width)]
         for pieces in (cut, [piece for line in lines for piece in textwrap.wrap(line, width)]):
-            listing = read("".join(f"{quote}{piece}\n" for piece in pieces))
+            listing = listed("".join(f"{quote}{piece}\n" for piece in pieces))
             assert numbers(listing) == {"hns_0": [qp[:2] for qp in QPS]}, width
 
 
@@ -114,7 +66,7 @@ def test_a_long_listing_is_read_whole(as_json):
     rows = [
         {"ifname": "a", "port": 1, "lqpn": n, "type": "RC", "pid": n, "comm": "x y"} for n in qpns
     ]
-    listing = read(json.dumps(rows) if as_json else text)
+    listing = listed(json.dumps(rows) if as_json else text)
     assert listing == {"a": [ListedQp(n, "RC", 1, n, "x y") for n in qpns]}
 
 
@@ -123,18 +75,22 @@ def test_a_long_listing_is_read_whole(as_json):
 )
 def test_a_process_name_is_not_taken_for_fields(comm):
     expected = [*QPS[:2], (122, "UD", 77, comm)]
-    assert brief(read(TEXT.replace("comm ud", f"comm {comm}"))) == expected
-    assert brief(read(PRETTY.replace('"ud"', f'"{comm}"'))) == expected
+    assert brief(listed(LISTING.replace("comm ud", f"comm {comm}"))) == expected
+    assert brief(listed(PRETTY.replace('"ud"', f'"{comm}"'))) == expected
 
 
-@pytest.mark.parametrize(("text", "line"), [(TEXT, 2), (PRETTY, 15), ("$ ls\n" + PRETTY, 16)])
+@pytest.mark.parametrize(("text", "line"), [(LISTING, 2), (PRETTY, 15), ("$ ls\n" + PRETTY, 16)])
 def test_a_row_without_a_proper_number_is_damage_at_its_line(text, line):
     damaged = text.replace("lqpn 14", "lqpn " + "9" * 20).replace(": 14,", ': "x",')
-    assert brief(repaired(read, damaged, f"line {line}: .*1 incomplete row")) == QPS[::2]
+    assert brief(repaired(listed, damaged, f"line {line}: .*1 incomplete row")) == QPS[::2]
 
 
 def test_an_empty_process_name_does_not_swallow_the_next_row():
-    assert brief(read(TEXT.replace("ib_send_bw", ""))) == [QPS[0], (14, "RC", 1523, None), QPS[2]]
+    assert brief(listed(LISTING.replace("ib_send_bw", ""))) == [
+        QPS[0],
+        (14, "RC", 1523, None),
+        QPS[2],
+    ]
 
 
 @pytest.mark.parametrize("form", ["text", "JSON", "a brace that ends the list"])
@@ -144,38 +100,41 @@ def test_a_listing_that_is_cut_anywhere_is_damaged_unless_its_last_qp_is_whole(f
     for length in range(start + 1, stop):
         if form == "text" and "type UD" in text[:length]:
             with pytest.warns(UserWarning, match="line 3: the last row seems to be cut short"):
-                assert numbers(read(text[:length]))["hns_0"] == expected
+                assert numbers(listed(text[:length]))["hns_0"] == expected
         else:
-            found = numbers(repaired(read, text[:length], "cut short"))["hns_0"]
+            found = numbers(repaired(listed, text[:length], "cut short"))["hns_0"]
             assert found in (expected, expected[:2])
 
 
 @pytest.mark.parametrize(("old", "new"), [("pid 1523", "pid 9"), ("rqpn 15", "rqpn 9"), ("7", "8")])
 def test_one_qpn_in_two_rows_that_differ_is_damage(old, new):
-    text = TEXT + TEXT.splitlines(keepends=True)[1].replace(old, new)
-    assert brief(repaired(read, text, "line 4: .*in rows that differ")) == QPS
+    text = LISTING + LISTING.splitlines(keepends=True)[1].replace(old, new)
+    assert brief(repaired(listed, text, "line 4: .*in rows that differ")) == QPS
 
 
 def test_qpns_that_are_in_no_figure_may_be_listed_twice():
-    for text in (TEXT + TEXT.splitlines(keepends=True)[0].replace("psn 0", "psn 5"), "1\n1\n8\n"):
+    for text in (
+        LISTING + LISTING.splitlines(keepends=True)[0].replace("psn 0", "psn 5"),
+        "1\n1\n8\n",
+    ):
         with pytest.warns(UserWarning, match="more than once"):
-            assert read(text)
+            assert listed(text)
 
 
-@pytest.mark.parametrize("what", OTHERS)
+@pytest.mark.parametrize("what", OTHER_LISTINGS)
 def test_other_input_is_refused_with_what_it_is(what):
     with pytest.raises(FormatError, match=f"no QP rows.*{what}.*rdma resource show qp"):
-        read(OTHERS[what])
+        listed(OTHER_LISTINGS[what])
 
 
 @pytest.mark.parametrize("text", ["", "\n", "[]\n", "[ ]", "[{}]", "h:~# rdma res show qp\nh:~# "])
 def test_an_empty_listing_is_just_empty(text):
-    assert read(text) == {}
+    assert listed(text) == {}
 
 
 def test_gsi_and_smi_are_known_by_type_on_each_port():
     rows = [(1, 0, "SMI"), (1, 1, "GSI"), (2, 1, "GSI"), (1, 200, "GSI"), (1, 1, "RC")]
-    listing = read("".join(f"link a/{port} lqpn {n} type {type} \n" for port, n, type in rows))
+    listing = listed("".join(f"link a/{port} lqpn {n} type {type} \n" for port, n, type in rows))
     assert [(qp.qpn, qp.special) for qp in listing["a"]] == [
         *((0, True), (1, True), (1, True), (1, False), (200, True))
     ]
@@ -183,13 +142,13 @@ def test_gsi_and_smi_are_known_by_type_on_each_port():
 
 def test_a_qp_that_is_pasted_twice_counts_once():
     with pytest.warns(UserWarning, match="3 QP.* more than once"):
-        assert brief(read(TEXT + PRETTY)) == QPS
+        assert brief(listed(LISTING + PRETTY)) == QPS
 
 
 def test_a_listing_can_seed_an_allocator():
     qpns = BankAllocator.for_qpn()
     with warnings.catch_warnings(action="error"):
-        for qp in read(REAL)["rxe1"]:
+        for qp in listed(REAL)["rxe1"]:
             if not qp.special:
                 qpns.claim(qp.qpn)
     assert qpns.loads == (3, 4, 3, 3, 3, 3, 3, 3)
@@ -226,3 +185,65 @@ def test_a_real_listing_may_have_pdn_before_type():
 def test_a_warning_counts_the_repeated_qps_and_not_their_rows():
     with pytest.warns(BankAllocWarning, match=r" 2 QP\(s\) are listed more than once"):
         read_listing(DATA / "faults" / "listed-three-times.txt")
+
+
+@pytest.mark.parametrize("form", ["text", "JSON", "driver lines"])
+def test_a_listing_inside_a_json_string_is_read_whole(form):
+    assert qpns(json.dumps({"stdout": FORMS[form]})) == [1, 14, 122]
+    with pytest.raises(FormatError, match="escaped or rewritten"):
+        qpns(html.escape(FORMS["JSON"]))
+
+
+@pytest.mark.parametrize("form", ["text", "JSON", "driver lines"])
+def test_bytes_that_are_not_utf_8_stay_in_a_process_name(form):
+    data = FORMS[form].replace("ib_send_bw", "éèx y").encode("cp1252")
+    assert owners(io.BytesIO(data))[1:] == [("hns_0", 1523, r"\xe9\xe8x y"), ("hns_0", 77, "ud")]
+
+
+def test_an_odd_name_is_read_whole():
+    assert [comm for *_, comm in owners(FAULTS / "odd-names.txt")] == ["drv_test", "job"]
+    assert [comm for *_, comm in owners(FAULTS / "odd-names.json")] == ['say "lqpn"', "drv_test"]
+    for form in ("no trailing spaces", "driver lines", "driver fields in line", "one line"):
+        text = FORMS[form]
+        assert owners(text.replace("ib_send_bw", "drv_test"))[1][2] == "drv_test"
+        assert owners(text.replace("ib_send_bw", ""))[1][2] is None
+    quoted = "> " + (FAULTS / "odd-names.json").read_text()
+    assert owners(quoted)[0][2] == 'say "lqpn"'
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "$ grep 'lqpn 200' qps.txt",
+        "root@h:~# ./find-owner --lqpn 200 lqpn 7",
+        "[root@h ~]# echo link a/1 lqpn 8 type RC",
+        "I ran rdma statistic qp bind link a/1 lqpn 9 first.",
+    ],
+)
+def test_a_command_that_mentions_lqpn_draws_no_warning(command):
+    assert qpns(f"{command}\n{LISTING}{command}\n") == [1, 14, 122]
+
+
+def test_a_name_may_end_as_quoted_printable_does():
+    text = (FAULTS / "name-ends-in-20.txt").read_text()
+    assert owners(text) == [("hns_0", 44, "job=20")]
+    assert owners(text.replace("=20", "=")) == [("hns_0", 44, "job=")]
+    for encoded in ("jo=\nb=20", "[ib_core]=20"):
+        with pytest.raises(FormatError, match="quoted-printable"):
+            qpns(text.replace("job=20", encoded))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["text", "JSON"])
+def test_a_listing_keeps_no_row(form):
+    rows = {
+        "text": "link a/1 lqpn {0} rqpn {0} type RC state RTS rq-psn 7 sq-psn 9 pid 77 comm job \n",
+        "JSON": '{{"ifname":"a","port":1,"lqpn":{0},"type":"RC","state":"RTS","comm":"job"}},',
+    }
+    text = "".join(map(rows[form].format, range(10_000)))
+    source = io.BytesIO((f"[{text[:-1]}]" if form == "JSON" else text).encode())
+    tracemalloc.start()
+    (qps,) = read_listing(source).values()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (len(qps), peak < 450 * len(qps)) == (10_000, True)

@@ -9,6 +9,8 @@ import pytest
 from bankalloc import BankAllocator, InUseError, NotAllocatedError
 from bankalloc.formats import read_trace
 from bankalloc.sim import STRATEGIES, Device, Geometry, replay
+from tests import subclasses
+from tests.sim.support import carry_on
 from tests.support import DATA
 
 
@@ -146,18 +148,6 @@ def test_a_client_that_fails_to_connect_leaves_the_loads_as_they_were(forgetful)
     assert (device.qp_loads, device.cq_loads) == before
 
 
-def carry_on(device):
-    for qp in list(device.qps.values())[::2]:
-        device.destroy_qp(qp)
-    owners = [cq.ctx for cq in device.cqs.values() if cq.ctx]
-    device.close_context(owners[0])
-    numbers = []
-    for ctx in (device.open_context(), None, device.open_context()):
-        cq = device.create_cq(ctx)
-        numbers += [cq.cqn, *(device.create_qp(ctx, send_cq=cq).qpn for _ in range(5))]
-    return numbers
-
-
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_copies_and_stored_pickles_go_on_identically(strategy):
     device = Device(strategy, Geometry(256, 64))
@@ -223,3 +213,41 @@ def test_a_copy_keeps_a_subclasss_slots():
     original = Slotted()
     for twin in (copy.copy(original), pickle.loads(pickle.dumps(original))):
         assert (twin.port, twin._Slotted__private, hasattr(twin, "unset")) == ([1], 2, False)
+
+
+def test_contexts_is_a_live_read_only_view():
+    device = Device()
+    view, first, second = device.contexts, device.open_context(), device.open_context()
+    device.close_context(first)
+    assert dict(view) == {1: second}
+    with pytest.raises(TypeError):
+        view[0] = first
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_chosen_qpn_is_taken_counted_and_given_back(strategy):
+    device = Device(strategy, Geometry(num_qps=24), time_wait=1)
+    moved = device.create_qp(send_cq=device.create_cq(), qpn=13)
+    assert (moved.qpn, moved.bank, device.qp_loads[5]) == (13, 5, 1)
+    others = [device.create_qp().qpn for _ in range(15)]
+    assert sorted([13, *others]) == list(range(8, 24))
+    for qpn, state in [(13, "already live"), (7, "reserved")]:
+        with pytest.raises(InUseError, match=f"^QPN {qpn} is {state}$"):
+            device.create_qp(qpn=qpn)
+    device.destroy_qp(moved)
+    with pytest.raises(InUseError, match="waiting"):
+        device.create_qp(qpn=13)
+    device.advance(1)
+    assert device.create_qp().qpn == 13
+
+
+def test_a_qpn_that_cannot_be_chosen_is_named():
+    with pytest.raises(TypeError, match=r"FromNothing cannot take a chosen QPN.*claim_qpn"):
+        Device(subclasses.FromNothing).create_qp(qpn=9)
+    with pytest.raises(ValueError, match="qpn must be from 0 to 1048575"):
+        Device().create_qp(qpn=2**20)
+    with pytest.raises(ValueError, match="a GSI QP is always number 1"):
+        Device().create_qp(type="GSI", qpn=9)
+    with pytest.raises(InUseError):
+        Device("hns-affinity:free_mr=true").create_qp(qpn=9)
+    assert Device().create_qp(type="GSI", qpn=1).special

@@ -4,29 +4,10 @@ import pytest
 
 from bankalloc.sim import Device, Hooks, QpRequest
 from bankalloc.sim._hooks import HOOK_NAMES
-
-
-class FirmwareError(Exception):
-    pass
-
-
-class Spy(Hooks):
-    """Notes every hook, and runs the action that is planned for it, once."""
-
-    def __init__(self):
-        self.calls, self.plan = [], {}
-
-    def fired(self, name, *arguments):
-        self.calls.append((name, *arguments))
-        self.plan.pop(name, lambda: None)()
-
+from tests.sim.support import FirmwareError, Spy, fail
 
 for hook in HOOK_NAMES:
     setattr(Spy, hook, lambda self, *arguments, hook=hook: self.fired(hook, *arguments))
-
-
-def fail():
-    raise FirmwareError
 
 
 @pytest.fixture

@@ -14,7 +14,10 @@ from bankalloc import FormatError, InUseError, NoSpaceError
 from bankalloc.formats import read_trace, write_trace
 from bankalloc.sim import STRATEGIES, Device, Event, Geometry, Hooks, replay
 from bankalloc.study import compare, events, explain
+from bankalloc.testing import traces
 from tests import subclasses
+from tests.sim.support import FirmwareError, Spy, fail
+from tests.support import DATA
 
 SMALL = Geometry(num_qps=32, num_cqs=4)
 CALLS = ["open", "close", "cq", "drop cq", "qp", "qp", "qp", "pin", "gsi", "drop qp", "advance"]
@@ -167,3 +170,59 @@ def test_a_copy_has_the_whole_record_and_goes_on_alone(clone):
     twin.destroy_qp(twin.qps[77])
     assert (twin.events[-1], len(twin.events)) == (Event("destroy_qp", "qp77"), 3)
     assert list(map(asdict, device.events)) == before
+
+
+def test_the_record_has_what_succeeded_with_the_clock(tmp_path):
+    device = Device(hooks=Spy(), record=True)
+    ctx = device.open_context(pid=7, comm="job")
+    device.advance(1.5)
+    qp = device.create_qp(ctx, "ud", device.create_cq(ctx), None, 2, 3, qpn=77)
+    for hook, call in [
+        ("post_create_qp", device.create_qp),
+        ("pre_destroy_qp", lambda: device.destroy_qp(qp)),
+        ("post_destroy_qp", lambda: device.destroy_qp(qp)),
+    ]:
+        device.hooks.plan = {hook: fail}
+        with pytest.raises(FirmwareError):
+            call()
+    device.close_context(ctx)
+    expected = [
+        Event("open_ctx", "c0", time=0, pid=7, comm="job"),
+        Event("create_cq", "cq0", "c0", time=1.5),
+        Event(
+            "create_qp", "qp77", "c0", "UD", "cq0", None, 2, 3, time=1.5, qpn=77, qpn_pinned=True
+        ),
+        Event("create_qp", "rolled-back", time=1.5, qpn=8),
+        Event("destroy_qp", "rolled-back", time=1.5),
+        Event("destroy_qp", "qp77", time=1.5),
+        Event("destroy_cq", "cq0", time=1.5),
+        Event("close_ctx", "c0", time=1.5),
+    ]
+    assert list(map(asdict, device.events)) == list(map(asdict, expected))
+    write_trace(device.events, tmp_path / "a.csv")
+    assert list(read_trace(tmp_path / "a.csv")) == expected
+
+
+@given(traces())
+def test_a_record_plays_back_to_the_same_numbers(trace):
+    def created(trace, device):
+        return [o.number for o in replay(trace, device) if o.created]
+
+    first, second = Device("hns-context", record=True), Device("hns-context")
+    assert created(trace, first) == created(first.events, second)
+    assert (list(second.qps), second.events) == (list(first.qps), [])
+
+
+def test_a_record_has_one_tick_and_only_at_its_end():
+    events = (device := Device(record=True)).events
+    device.advance(0), device.advance(1), device.advance(2), device.advance(1)
+    assert [(event.op, event.time) for event in events] == [("tick", 2)]
+    device.create_qp(), device.advance(2)
+    assert [event.op for event in events] == ["create_qp"]
+    device.advance(3)
+    assert [event.time for event in pickle.loads(pickle.dumps(device)).events] == [2, 3]
+
+
+def test_a_stored_record_gains_its_tick():
+    *_, last = pickle.loads((DATA / "stored" / "record-v5.pickle").read_bytes()).events
+    assert (last.op, last.time) == ("tick", 9)

@@ -240,3 +240,14 @@ def test_round_robin_ignores_loads_passes_a_full_bank_over_and_turns_when_it_ref
         device.destroy_qp(qp)
     device.advance(1)
     assert [device.create_qp().qpn for _ in range(3)] == [2, 5, 3]
+
+
+@pytest.mark.parametrize("name", ["hns-affinity", "hns-context", "hns-limit-bank"])
+def test_free_mr_takes_its_numbers_first_and_adds_no_load(name):
+    device = Device(f"{name}:free_mr=true")
+    assert list(device.strategy.qpns) == [8, 9, 16, 17, 24, 25, 32, 33]
+    assert list(device.strategy.cqns) == [0]
+    assert (sum(device.qp_loads + device.cq_loads), device.create_qp().qpn) == (0, 10)
+    assert device.create_cq().cqn == (1 if name == "hns-affinity" else 4)
+    with pytest.raises(ValueError, match="no room for free_mr"):
+        Device(f"{name}:free_mr=true", Geometry(num_qps=32))

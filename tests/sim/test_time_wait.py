@@ -16,7 +16,7 @@ from bankalloc.sim import STRATEGIES, Banked, Device, Event, Geometry, replay
 from bankalloc.study import compare, events, explain
 from bankalloc.testing import traces
 from tests import subclasses
-from tests.sim.test_hooks import FirmwareError, Spy, fail
+from tests.sim.support import FirmwareError, Spy, fail
 from tests.support import DATA
 
 SMALL = Geometry(num_qps=29, num_cqs=8, reserved_qps=3)

@@ -1,12 +1,18 @@
 """The starting state, and a clock that misses the load."""
 
+import io
 from dataclasses import replace
 
 import pytest
 
-from bankalloc.sim import Event
-from bankalloc.study import compare, explain, plot
-from tests.support import DATA
+from bankalloc import FormatError, study
+from bankalloc.formats import read_trace, write_trace
+from bankalloc.sim import Device, Event, replay
+from bankalloc.study import compare, events, explain, plot
+from tests.support import DATA, repaired
+
+BURST = DATA / "faults" / "an-hour-then-a-burst.csv"
+BURST_OF_QPS = DATA / "faults" / "last-burst.csv"
 
 EVEN_HOST = DATA / "faults" / "even-host.events"
 WHOLE_SECONDS = DATA / "faults" / "whole-seconds.csv"
@@ -68,3 +74,99 @@ def test_a_clock_in_nanoseconds_loses_no_digit():
     assert reuses == [1, 0]
     worst = explain(events).worst
     assert (worst.time, worst.seconds) == (start, 0)
+
+
+def test_an_hour_outweighs_a_burst():
+    (result,), found = compare([BURST], ["hns-affinity"]), explain(BURST, "hns-affinity")
+    assert (result.imbalance, result.affinity_floor, result.weight) == (4, 4, "time")
+    assert (found.imbalance, found.weight) == (4, "time")
+    assert round(compare([BURST], ["hns-affinity"], weight="events")[0].imbalance, 2) == 1.43
+
+
+@pytest.mark.parametrize(("workload", "weight"), [("nvme", "time"), ("perftest", "events")])
+def test_each_workload_runs_on_its_own_clock(workload, weight):
+    options = {"strategies": ["ida", "optimum"], "time_wait": 2, "history": True}
+    assert compare([workload], **options) == compare([workload], weight=weight, **options)
+
+
+def test_where_no_time_passes_samples_count_once_and_a_wait_never_ends():
+    frozen = [replace(event, time=7) for event in events("nvme")]
+    assert explain(frozen) == explain(frozen, weight="events")
+    (result,) = compare({"w": frozen}, ["ida"], time_wait=2)
+    assert (result.weight, result.reuses) == ("events", 0)
+    assert compare({"w": frozen}, ["ida"], weight="time")[0].imbalance is None
+
+
+def test_times_that_begin_late_still_count_for_a_wait():
+    late = [Event("create_qp", str(n), time=n if n > 10_000 else None) for n in range(10_003)]
+    (result,) = compare({"w": late}, ["ida"], time_wait=2)
+    assert (result.weight, result.wait_unit) == ("time", "time")
+
+
+def tick(time):
+    return Event("tick", "", time=time)
+
+
+@pytest.fixture
+def hour():
+    """Eight QPs in one bank, which stay for an hour."""
+    device = Device(record=True)
+    qps = [device.create_qp() for _ in range(64)]
+    device.advance(0.001)
+    for qp in qps:
+        if qp.bank:
+            device.destroy_qp(qp)
+    device.advance(3600)
+    return device.events
+
+
+def test_the_last_hour_counts_in_every_form(hour, tmp_path):
+    write_trace(hour, path := tmp_path / "run.csv")
+    for workload in (hour, path, f"{path}:start=9", f"{path}+{path}:start=3600"):
+        (result,) = study.compare({"w": workload}, ["banked"], history=True)
+        assert result.imbalance > 4
+        assert result.history_times[-1] in (3600, 7200)
+    assert study.compare([path], ["actual"])[0].imbalance == pytest.approx(8, abs=1e-4)
+    assert study.explain(path, "actual").imbalance == pytest.approx(8, abs=1e-4)
+
+
+def test_a_tick_is_an_event_and_makes_no_sample(hour, tmp_path):
+    ends = (study.compare({"w": each}, ["ida"], weight="events") for each in (hour, hour[:-1]))
+    assert next(ends)[0].imbalance == next(ends)[0].imbalance
+    write_trace(hour, path := tmp_path / "run.csv")
+    *_, last = study.events(f"{path}:rate=2")
+    assert (last, last.time) == (tick(None), (len(hour) - 1) / 2)
+
+
+def test_a_replay_advances_the_device_for_it():
+    events = [Event("create_qp", "q"), Event("destroy_qp", "q"), tick(5)]
+    *_, outcome = replay(events, device := Device(time_wait=5))
+    assert (outcome.status, outcome.created, device.now, dict(device.waiting)) == (
+        "ok",
+        None,
+        5,
+        {},
+    )
+
+
+def test_a_trace_that_ends_in_a_burst_needs_a_tick_or_a_weight():
+    events = list(read_trace(BURST_OF_QPS))
+    for call in (study.explain, lambda events: study.compare({"w": events}, ["optimum"])):
+        with pytest.raises(ValueError, match=r"257 are live at its peak.*tick.*--weight events"):
+            call(events)
+    assert study.explain(events, weight="time").imbalance == 1
+    later = [*events, tick(events[-1].time + 3600)]
+    driver, best = study.compare({"w": later}, ["hns-context", "optimum"])
+    assert round(driver.imbalance, 2) == 3.91 >= round(best.imbalance, 2)
+
+
+def test_a_tick_needs_a_time():
+    def read(text, **options):
+        return list(read_trace(io.StringIO(text), **options))
+
+    with pytest.raises(FormatError, match="line 2: a tick has no time"):
+        read("op,name,time\ntick,3600\n")
+    with pytest.raises(FormatError, match="event 1: a tick has no time"):
+        list(replay([tick(None)], Device()))
+    assert repaired(read, "op,name,time\ntick,,noon\n", "the time 'noon'") == []
+    assert read("op,name,ctx\nopen_ctx,tick\ncreate_cq,a,tick\n")[1].ctx == "tick"

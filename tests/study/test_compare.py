@@ -7,22 +7,8 @@ import pytest
 from bankalloc.sim import STRATEGIES, Banked, Event, Geometry
 from bankalloc.study import WORKLOADS, Result, compare, explain
 from bankalloc.study._metrics import MAX_HISTORY
+from tests.study.support import WORKED
 from tests.support import BUNDLED
-
-# Under `ida` the CQs are 0 and 1, and the QPs 8, 9, 10, then 8 again.
-WORKED = [
-    Event("create_qp", "gsi", type="GSI"),
-    Event("open_ctx", "c"),
-    Event("create_cq", "x", "c"),
-    Event("create_cq", "y", "c"),
-    Event("create_qp", "a", "c", send_cq="x", recv_cq="x"),
-    Event("create_qp", "b", "c", send_cq="x", recv_cq="y"),
-    Event("create_qp", "k"),
-    Event("create_qp", "refused"),
-    Event("destroy_qp", "a"),
-    Event("create_qp", "d", "c", send_cq="y"),
-    Event("close_ctx", "c"),
-]
 
 
 def one(events, strategy="ida", geometry=None, **options):

@@ -9,9 +9,16 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from bankalloc import BankAllocWarning
-from bankalloc.sim import STRATEGIES, Banked, Event, Geometry
+from bankalloc.sim import (
+    STRATEGIES,
+    Banked,
+    BitmapScan,
+    Event,
+    Geometry,
+)
 from bankalloc.study import compare, explain
 from tests.study import oracle
+from tests.support import DATA
 
 CASES = given(
     events=oracle.timed_traces(),
@@ -139,3 +146,23 @@ def test_a_stop_iteration_is_the_strategys_fault():
 
     with pytest.raises(RuntimeError, match=r"strategy Spent.* raised StopIteration"):
         compare({"w": [replace(Event("create_qp", "q"), time=1)]}, [Spent])
+
+
+def test_probes_are_not_guessed_for_a_subclass_with_its_own_search():
+    def alloc_qpn(self, request):
+        return super(type(self), self).alloc_qpn(request)
+
+    own = {"alloc_qpn": alloc_qpn}
+    strategies = [
+        type("Searches", (Banked,), own),
+        type("Counts", (Banked,), own | {"probes": 3}),
+        type("Inherits", (Banked,), {}),
+        type("Scans", (BitmapScan,), own),
+    ]
+    *probes, scans = [result.probes_per_alloc for result in compare(["nvme"], strategies)]
+    assert (probes, scans > 1) == ([None, 3, 1], True)
+
+
+def test_short_connections_do_not_hide_the_long_lived_qps_that_spilled():
+    (result,) = compare([DATA / "running" / "twin.events.gz"], ["adaptive:slack=1.5"])
+    assert round(result.affinity, 2) == 0.73

@@ -38,6 +38,7 @@ def brute_force(events, weight, cqs=5):
     return min(r.imbalance for r in compare({"w": events}, placements, weight=weight))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", ["events", "time"])
 def test_the_search_is_within_1_percent_of_brute_force_nine_times_in_ten(monkeypatch, weight):
     monkeypatch.setattr(_optimum, "_TRIES_PER_GROUP", 100)  # Too few to try every placement.

@@ -1,4 +1,4 @@
-"""Faults that need many IDs, and messages that point at the cause."""
+"""A report names the keywords that lead to a pass, and none that hides a fault."""
 
 import re
 import types
@@ -6,10 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from bankalloc import BankAllocator, NoSpaceError, NotAllocatedError
-from bankalloc.testing import AllocatorMachine, check_allocator
+from bankalloc import BankAllocator, InUseError, NoSpaceError, NotAllocatedError
+from bankalloc.testing import (
+    AllocatorMachine,
+    check_allocator,
+)
 from tests.support import check_small
 from tests.testing import faulty, planted
+from tests.testing.planted import Mended
 from tests.testing.reported import (
     antrea_block_marks,
     bedrock_restore_keeps_free_list,
@@ -17,11 +21,19 @@ from tests.testing.reported import (
     k8s_claim_counted_twice,
     mqtt_wrap_16,
 )
-from tests.testing.test_machines import run
-from tests.testing.test_no_blind_pass import refusing
-from tests.testing.test_real_faults import assert_tells_apart, slow
+from tests.testing.support import (
+    UNBANKED,
+    Grows,
+    Stack,
+    Table,
+    keywords,
+    plain_call_report,
+    refusing,
+    report,
+    run,
+    slow,
+)
 
-QUICK = {"num_banks": 1, "max_examples": 1}
 LARGE = {"max_size": 2**31}
 REPORTED = {
     antrea_block_marks: LARGE | {"calls": ["alloc_block"]},
@@ -30,124 +42,6 @@ REPORTED = {
     bedrock_restore_keeps_free_list: {"calls": ["snapshot"]},
     k8s_claim_counted_twice: {"calls": ["claim"]},
 }
-
-
-class Stack:
-    cap = most_live = 2**31
-
-    def __init__(self, size, num_banks, reserved):
-        self.size, self.top, self.spare, self.live = size, reserved, [], set()
-
-    def alloc(self):
-        if (not self.spare and self.top >= self.size) or len(self.live) == self.most_live:
-            raise NoSpaceError
-        if not self.spare:
-            self.spare, self.top = [self.top], self.top + 1
-        self.live.add(id := self.spare.pop())
-        return id
-
-    def free(self, id):
-        if id not in self.live:
-            raise NotAllocatedError(id)
-        self.live.remove(id)
-        if len(self.spare) < self.cap:
-            self.spare.append(id)
-
-
-def report(factory, **options):
-    with pytest.raises(AssertionError) as caught:
-        check_allocator(factory, **QUICK | options)
-    return str(caught.value)
-
-
-def keywords(factory, **options):
-    return re.findall(r"(\w+)=", report(factory, **options).partition("The shortest")[0])
-
-
-@pytest.mark.parametrize(
-    ("fault", "options"),
-    [
-        *(({"cap": cap}, {}) for cap in (12, 100, 1024, 8192)),
-        slow({"cap": 2**16}, {}),
-        ({"cap": 1000}, {"size": 3000, "reserved": 1}),
-        ({"most_live": 8192}, {"reserved": 8}),
-        ({"most_live": 131_070}, {}),
-        slow({"cap": 2**18}, {}),
-    ],
-    ids=str,
-)
-def test_a_leak_or_a_limit_is_found_and_reported_in_a_few_loops(fault, options):
-    text = report(cls := type("Faulty", (Stack,), fault), **options)
-    assert (len(text.splitlines()) < 40, "max_size" in text) == (True, False)
-    assert_tells_apart(text, cls, Stack)
-
-
-class LateFault(Stack):
-    """The subclass's fault begins with the 80,000th live ID."""
-
-    def alloc(self):
-        return self.late_alloc() if len(self.live) == 80_000 else super().alloc()
-
-    def free(self, id):
-        return self.late_free(id) if len(self.live) == 80_000 else super().free(id)
-
-    late_alloc, late_free = Stack.alloc, Stack.free
-    odd_ids = property(lambda self: vars(self).setdefault("odd", iter(range(80_001, 90_000, 2))))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("method", "wrong", "problem"),
-    [
-        ("late_alloc", lambda self: 7, "gave 7, which is already live"),
-        ("late_alloc", lambda self: 10**6, "gave 1000000, which is out of range"),
-        ("late_alloc", lambda self: "x", "gave 'x', which is not an integer"),
-        ("late_alloc", lambda self: next(self.odd_ids), "not a least-loaded one"),
-        ("late_free", lambda self, id: -2, "refused with -2"),
-    ],
-)
-def test_the_largest_table_is_checked_call_by_call(method, wrong, problem):
-    def factory(size, num_banks, reserved):
-        if size == 90_000 and reserved == 0:
-            return type("Faulty", (LateFault,), {method: wrong})(size, num_banks, reserved)
-        return BankAllocator(size, num_banks, reserved=reserved)
-
-    text = report(factory, num_banks=2, max_size=90_000, calls=[])
-    assert problem in text
-    assert len(text.splitlines()) < 15
-
-
-def test_the_large_table_is_left_unfilled_only_on_request():
-    cls = type("Faulty", (Stack,), {"cap": 8192})
-    check_allocator(cls, **QUICK, fill=False, max_size=2**15)
-    check_allocator(cls, **QUICK, max_size=8192)
-    assert report(cls, max_size=2**14)
-
-
-@pytest.mark.parametrize("way", [None, False, -28])
-def test_the_usual_refusals_need_no_keyword_and_a_script_shows_them(way):
-    right = refusing("alloc", NoSpaceError, way)
-    check_small(right, **QUICK)
-
-    class Wraps(right):
-        def alloc(self):
-            return 0 if self.count == 5 == self.size else super().alloc()
-
-    assert_tells_apart(report(Wraps), Wraps, right)
-
-
-def test_a_factory_may_refuse_a_table_with_no_free_id_and_no_other():
-    def needing(least):
-        def factory(size, num_banks, reserved):
-            if size - reserved < least:
-                raise ValueError
-            return Stack(size, num_banks, reserved)
-
-        return factory
-
-    check_small(needing(1), **QUICK, calls=None)
-    run(AllocatorMachine, factory=needing(1), options={"num_banks": 1})
-    assert "geometries" in keywords(needing(2))
 
 
 def test_a_factory_that_raises_gets_the_keywords_for_tables():
@@ -247,9 +141,12 @@ def name_of(cls):
     )
 
 
+SLOW_MODELS = (planted.BlockSkipsTheRestOfAWord, faulty.LosesBit63)
+
+
 def by_size(models):
     for cls, needs in models:
-        marks = [pytest.mark.slow] if "max_size" in needs else []
+        marks = [pytest.mark.slow] if "max_size" in needs or cls in SLOW_MODELS else []
         yield pytest.param(cls, needs | {"max_examples": 1}, id=name_of(cls), marks=marks)
 
 
@@ -319,6 +216,7 @@ class FreeList:
         self.spare.append(id)
 
 
+@pytest.mark.slow
 def test_a_newcomer_gets_to_a_pass_by_following_the_messages():
     names, options = {"FreeList": FreeList, "types": types}, {}
     with pytest.raises(TypeError) as caught:
@@ -328,7 +226,109 @@ def test_a_newcomer_gets_to_a_pass_by_following_the_messages():
         check_allocator(names["factory"])
     exec(str(caught.value).partition("\n\n")[2], names)
     for _ in range(4):
-        text = report(names["wrapper"], **{"num_banks": None} | options)
+        text = plain_call_report(names["wrapper"], **{"num_banks": None} | options)
         first = re.search(r"pass (\w+)=(\w+|\[\w+\])", text)
         options[first[1]] = eval(first[2], {"N": 0})
     check_allocator(names["wrapper"], **options)
+
+
+class Buddy(Mended):
+    def alloc_block(self, count, align):
+        whole = 1 << (max(count, align) - 1).bit_length()
+        if whole % align:
+            raise NoSpaceError
+        ids = super().alloc_block(whole, whole)
+        self.free_many(ids[count:])
+        return ids[:count]
+
+
+@pytest.mark.parametrize(
+    ("factory", "options", "keyword"),
+    [
+        slow(Grows, {"calls": None, "threads": 2}, "fill=False"),
+        (Buddy, {"calls": ["alloc_block"]}, "exact_blocks=False"),
+        (refusing("alloc", NoSpaceError, 2**32 - 1), {}, "no_space=[4294967295]"),
+        (refusing("alloc", NoSpaceError, 0), {"reserved": 1}, "no_space=[0]"),
+        (refusing("alloc", NoSpaceError, IndexError), {}, "no_space=[IndexError]"),
+        (refusing("alloc_many", NoSpaceError, []), {"calls": ["alloc_many"]}, "no_space=[[]]"),
+        (refusing("free", NotAllocatedError, None), {}, 'bad_frees="ignored"'),
+        (refusing("free", NotAllocatedError, "no"), {}, "not_allocated=['no']"),
+        (refusing("claim", InUseError, KeyError), {"calls": ["claim"]}, "in_use=[KeyError]"),
+        (refusing("free", NotAllocatedError, KeyError), {}, "not_allocated=[KeyError]"),
+        (refusing("free", NotAllocatedError, AssertionError), {}, "bad_frees=False"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_a_sound_allocator_passes_with_the_keyword_that_its_report_names(factory, options, keyword):
+    assert keyword in report(factory, **options)
+    check_small(factory, **UNBANKED, **options, **eval(f"dict({keyword})"))
+
+
+def test_a_factory_that_refuses_a_geometry_and_a_first_id_of_1_get_their_keywords():
+    assert "pass num_banks=N" in report(lambda size, n, r: Mended(size, n, r) if n == 1 else 1 / 0)
+    assert "reserved=N" in report(lambda size, n, r: Mended(size, n, max(r, 1)))
+
+
+class WrapsWhenFull(Mended):
+    def alloc(self):
+        return self.reserved if self.count == self.size - self.reserved else super().alloc()
+
+
+class GrowsAndRepeats(Grows):
+    def alloc(self):
+        return self.reserved if self.count == 20 else super().alloc()
+
+
+@pytest.mark.parametrize(
+    ("cls", "fill"), [(WrapsWhenFull, True), (WrapsWhenFull, False), (GrowsAndRepeats, False)]
+)
+def test_a_duplicate_is_always_a_fault_and_gets_no_hint(cls, fill):
+    problem = report(cls, fill=fill, bad_frees=False).splitlines()[0]
+    assert re.fullmatch(r"alloc\(\) gave \d+, .* is already live", problem)
+
+
+def starting_at(first, cls=Mended):
+    return lambda size, num_banks, reserved: cls(size, 1, first)
+
+
+def test_a_report_keeps_the_fixed_values_and_hints_at_them():
+    class LosesOne(Mended):
+        def search(self, id):
+            return super().search(id) + (super().search(id) == 30)
+
+    assert "(31, 2, 5)" in report(LosesOne, num_banks=2, reserved=5)
+    assert "reserved=N" in report(starting_at(0))
+    cyclic = {"reuse": "cyclic", "max_examples": 5}
+
+    def plain(size, num_banks, reserved):
+        return BankAllocator(size, 1, reserved=reserved, reuse="cyclic")
+
+    for balanced in (True, False):
+        assert "num_banks=1" in report(plain, **cyclic, balanced=balanced)
+    check_small(plain, **cyclic, num_banks=1)
+
+
+def test_a_claim_that_accepts_a_live_id_gets_a_hint_and_no_race():
+    assert 'bad_claims="ignored"' in report(k8s_claim_counted_twice.Fixed, calls=["claim"])
+
+    class Accepts(Mended):
+        def claim(self, id):
+            with self.lock:
+                return id if self.is_live(id) else super().claim(id)
+
+    options = {"calls": ["claim"], "bad_claims": "ignored", "geometries": [(20, 1, 1)]}
+    check_small(Accepts, **UNBANKED, **options, threads=4)
+
+
+def test_the_hint_names_size_and_every_geometry_then_has_it():
+    seen = set()
+
+    def fixed(*geometry):
+        seen.add(geometry)
+        return Table(300, 1, geometry[2])
+
+    assert "size=N" in report(fixed)
+    assert "size=N" in report(fixed, reserved=0)
+    seen.clear()
+    check_small(fixed, **UNBANKED, size=300, reserved=2, threads=2)
+    assert seen == {(300, banks, 2) for banks in (1, 3, 4, 8)}

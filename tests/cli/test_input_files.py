@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.test_compare import TRACE, results
+from tests.cli.support import TRACE, results
 from tests.support import DATA
 
 FAULTS = DATA / "faults"

@@ -12,7 +12,7 @@ from bankalloc import FormatError
 from bankalloc.formats import read_listing, read_trace
 from bankalloc.sim import Device, replay
 from bankalloc.study import compare, explain
-from tests.formats.test_recording import read
+from tests.formats.support import recorded
 from tests.support import DATA, live_at_the_end, repaired
 
 RUNNING = DATA / "running"
@@ -36,7 +36,7 @@ def recording(*lines, step=1.0):
     return text
 
 
-def brief(events):
+def in_brief(events):
     return [event.qpn if event.op == "create_qp" else event.op for event in events]
 
 
@@ -78,8 +78,8 @@ def test_a_lost_line_shows_in_the_ticks_without_bpftraces_message():
 @pytest.mark.parametrize("length", range(205_000, 400_000, 21_317))
 def test_a_recording_that_is_cut_anywhere_is_right_up_to_its_last_tick(length):
     text = gzip.decompress((RUNNING / "busy.events.gz").read_bytes()).decode()
-    *cut, tick = read(text[:length])
-    assert (cut, tick.op) == (read(text)[: len(cut)], "tick")
+    *cut, tick = recorded(text[:length])
+    assert (cut, tick.op) == (recorded(text)[: len(cut)], "tick")
     assert cut[-1].time < tick.time + 0.01
 
 
@@ -87,9 +87,9 @@ def test_what_is_live_is_created_at_the_count_oldest_first():
     lines = ["live_ctx dev=a ctxn=4 pid=9 comm=young", OWNERS[0]]
     lines += [f"live_cq dev=a cqn={cqn} ctxn=0" for cqn in (3, 1, 2)]
     lines += [qp(20, 3, 1), qp(21, 1, sges=4), qp(22, 1, 2), qp(23, -1)] * 2
-    events = read(recording(*lines, COUNT(4), "tick"))
+    events = recorded(recording(*lines, COUNT(4), "tick"))
     cq = "create_cq"
-    assert brief(events) == ["open_ctx", "open_ctx", 23, cq, 21, cq, 22, cq, 20, "tick"]
+    assert in_brief(events) == ["open_ctx", "open_ctx", 23, cq, 21, cq, 22, cq, 20, "tick"]
     assert [event.time for event in events] == [13] * 9 + [14]
     assert [event.comm for event in events[:2]] == ["db", "young"]
     assert [event.max_send_sge for event in events if event.qpn] == [1, 4, 1, 1]
@@ -100,14 +100,14 @@ def test_an_event_wins_over_a_list_and_only_the_whole_part_is_read():
     during = "destroy_qp dev=a qpn=20", qp(20), created(21, sges=3), qp(21), qp(31)
     later = qp(40), COUNT(99), "destroy_qp dev=a qpn=21", "destroy_cq dev=a cqn=77"
     text = recording(*before, *OWNERS, *during, COUNT(2), *later, "tick", created(50), "garbage x")
-    events = read(text)
-    assert brief(events) == [*OPENING, 21, 31, "destroy_qp", "tick"]
+    events = recorded(text)
+    assert in_brief(events) == [*OPENING, 21, 31, "destroy_qp", "tick"]
     assert events[2].max_send_sge == 3
 
 
 def test_a_create_that_is_printed_after_its_count_is_one_qp():
-    events = read(recording(*OWNERS, qp(20), COUNT(1), created(20, sges=3), "tick", step=0.01))
-    assert (brief(events), events[2].max_send_sge) == ([*OPENING, 20, "tick"], 3)
+    events = recorded(recording(*OWNERS, qp(20), COUNT(1), created(20, sges=3), "tick", step=0.01))
+    assert (in_brief(events), events[2].max_send_sge) == ([*OPENING, 20, "tick"], 3)
 
 
 @pytest.mark.parametrize("is_before", [True, False])
@@ -116,15 +116,15 @@ def test_a_count_is_met_by_what_is_known_at_some_moment_near_it(is_before):
         [created(21), "destroy_qp dev=a qpn=21", COUNT(3)] if is_before else [COUNT(3), created(21)]
     )
     lines = *OWNERS, qp(20), qp(22), *near, "tick"
-    assert {20, 22} <= set(brief(whole := read(recording(*lines, step=0.09))))
+    assert {20, 22} <= set(in_brief(whole := recorded(recording(*lines, step=0.09))))
     cause = "counted 3 QPs, but had listed only 2"
-    assert repaired(read, recording(*lines, step=0.11), cause) == whole
+    assert repaired(recorded, recording(*lines, step=0.11), cause) == whole
 
 
 def test_neither_churn_nor_a_later_list_excuses_missing_qps():
     with pytest.raises(FormatError, match="counted 300 QPs, but had listed only 100"):
         list(read_trace(DATA / "faults" / "count-300-listed-100.events"))
-    assert repaired(read, recording(*OWNERS, COUNT(1), qp(20), "tick", step=0.01), "counted 1")
+    assert repaired(recorded, recording(*OWNERS, COUNT(1), qp(20), "tick", step=0.01), "counted 1")
 
 
 def test_another_programs_earlier_list_does_not_hide_the_processes():
@@ -158,9 +158,9 @@ def test_a_device_in_another_network_namespace_is_not_taken_for_a_new_one():
 def test_a_device_with_no_count_must_show_that_it_is_new(lines, evidence):
     text = recording(*OWNERS, qp(20), COUNT(1), "tick", *lines, "tick")
     if evidence:
-        assert repaired(partial(read, device="b"), text, f"{evidence}.*network namespace")
+        assert repaired(partial(recorded, device="b"), text, f"{evidence}.*network namespace")
     else:
-        assert brief(read(text, "b")) == ["create_cq", "open_ctx", 9, "tick"]
+        assert in_brief(recorded(text, "b")) == ["create_cq", "open_ctx", 9, "tick"]
 
 
 @pytest.mark.parametrize("version", ["0.20", "0.27"])
@@ -173,16 +173,19 @@ def test_other_versions_of_bpftrace_end_with_the_qps_that_the_kernel_listed(vers
 
 
 def test_a_count_that_is_not_met_is_passed_over_for_one_that_is():
-    events = read(recording(COUNT(1), "tick", *OWNERS, qp(20), COUNT(1), "tick"))
+    events = recorded(recording(COUNT(1), "tick", *OWNERS, qp(20), COUNT(1), "tick"))
     assert [event.time for event in events] == [5, 5, 5, 6]
 
 
 def test_a_device_with_no_count_was_added_later():
     new = created(9, dev="b", send=-1, ctxn=-1)
     text = recording(*OWNERS, qp(20), COUNT(1), "tick", new, "tick")
-    assert (brief(read(text, "a")), brief(read(text, "b"))) == ([*OPENING, 20, "tick"], [9, "tick"])
+    assert (in_brief(recorded(text, "a")), in_brief(recorded(text, "b"))) == (
+        [*OPENING, 20, "tick"],
+        [9, "tick"],
+    )
     with pytest.raises(FormatError, match="has no count"):
-        read(recording(qp(9, dev="b"), COUNT(0), "tick"), "b")
+        recorded(recording(qp(9, dev="b"), COUNT(0), "tick"), "b")
 
 
 @pytest.mark.parametrize(
@@ -196,10 +199,11 @@ def test_a_device_with_no_count_was_added_later():
     ],
 )
 def test_damage_says_what_to_do_and_a_repair_replays(lines, cause):
-    events = repaired(read, recording(*lines), cause)
+    events = repaired(recorded, recording(*lines), cause)
     assert {outcome.status for outcome in replay(events, Device())} == {"ok"}
 
 
+@pytest.mark.slow
 def test_memory_follows_the_live_objects():
     def peak(rounds):
         lines = [*OWNERS, *map(qp, range(10, 500)), COUNT(490)]

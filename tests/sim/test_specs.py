@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from bankalloc.sim import Adaptive, Banked, Device, Geometry
+from bankalloc.sim import Adaptive, Banked, Device
 from bankalloc.sim._specs import sweep
 
 
@@ -55,14 +55,3 @@ def test_a_partial_is_labelled_with_its_keywords():
 def test_what_is_wrong_with_a_spec_is_named(spec, message):
     with pytest.raises(ValueError, match=message):
         Device(spec)
-
-
-@pytest.mark.parametrize("name", ["hns-affinity", "hns-context", "hns-limit-bank"])
-def test_free_mr_takes_its_numbers_first_and_adds_no_load(name):
-    device = Device(f"{name}:free_mr=true")
-    assert list(device.strategy.qpns) == [8, 9, 16, 17, 24, 25, 32, 33]
-    assert list(device.strategy.cqns) == [0]
-    assert (sum(device.qp_loads + device.cq_loads), device.create_qp().qpn) == (0, 10)
-    assert device.create_cq().cqn == (1 if name == "hns-affinity" else 4)
-    with pytest.raises(ValueError, match="no room for free_mr"):
-        Device(f"{name}:free_mr=true", Geometry(num_qps=32))

@@ -7,7 +7,7 @@ from bankalloc import BankAllocWarning
 from bankalloc.sim import Geometry
 from bankalloc.study import compare, plot, summarize
 from bankalloc.study._figures import draw, draw_sweep
-from tests.study.test_compare import WORKED
+from tests.study.support import WORKED
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from bankalloc import FormatError
 from bankalloc.formats import read_trace
 from bankalloc.sim import Device, replay
 from bankalloc.study import compare
+from tests.formats.support import names
 from tests.support import DATA, RECORDINGS, VECTORS, repaired
 
 FAULTS = DATA / "faults"
@@ -172,3 +173,8 @@ def test_any_known_column_twice_is_damage(twice):
 def test_a_short_row_may_end_with_a_number_that_its_op_uses():
     text = "op,name,ctx,pid,time\nopen_ctx,7,,9\ncreate_cq,3,7\ndestroy_cq,3\ntick,,,,5\n"
     assert len(read(text)) == 4
+
+
+def test_a_column_of_adapters_is_misnamed_only_if_there_are_several():
+    text = "op,name,adapter\ncreate_qp,a,x\ncreate_qp,b,y\n"
+    assert repaired(names, text, "'adapter'.*means dev") == names(text.replace(",y", ",x"))
