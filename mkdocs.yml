@@ -9,21 +9,20 @@ validation:
   unrecognized_links: warn
 nav:
   - index.md
+  - tutorial.md
+  - why-banks.md
   - Allocate:
       - allocators.md
       - c.md
       - interruption.md
       - embedding.md
-      - time-wait.md
   - Compare:
-      - why-banks.md
       - benchmark.md
       - strategies.md
       - comparing.md
       - adapters.md
       - workloads.md
       - metrics.md
-      - new-policy.md
       - host.md
   - Check:
       - fuzzing.md

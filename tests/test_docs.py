@@ -47,7 +47,7 @@ def test_python_examples_give_what_they_show(page):
 def test_commands_print_what_they_show(page):
     if blocks(page, "c") and not shutil.which("cc"):
         pytest.skip("needs a C compiler")
-    codes = blocks(ROOT / "docs" / "new-policy.md", "python") + blocks(page, "(?:python|c)")
+    codes = blocks(ROOT / "docs" / "tutorial.md", "python") + blocks(page, "(?:python|c)")
     for code in codes:  # One that starts with a file's name is that file.
         if name := re.match(r"(?:#|//) (\w+\.(?:py|c))\n", code):
             Path(name[1]).write_text(code)
@@ -67,7 +67,7 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("simpy_driver.py", "No leaks."), ("new_policy.py", "nvme      Slack")]
+    ("name", "expected"), [("simpy_driver.py", "No leaks."), ("new_strategy.py", "nvme      Slack")]
 )
 def test_example_programs_run(name, expected):
     assert expected in subprocess.check_output(

@@ -4,7 +4,7 @@
 //   cmake -S . -B build -DCMAKE_BUILD_TYPE=Release && cmake --build build
 //   build/demo | bankalloc compare - --num-qps 256 --strategy actual --strategy hns-context
 //
-// Another policy would grant the creates that were refused, so for that add `grep -v refused`.
+// Another strategy would grant the creates that were refused, so for that add `grep -v refused`.
 #include "device.hpp"
 
 #include <iostream>

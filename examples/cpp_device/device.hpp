@@ -1,5 +1,5 @@
-// A device model that numbers its queues as today's hns driver does: the policy hns-context.
-// It writes what it does as a trace, which `bankalloc compare` scores beside other policies.
+// A device model that numbers its queues as today's hns driver does: the strategy hns-context.
+// It writes what it does as a trace, which `bankalloc compare` scores beside other strategies.
 #pragma once
 
 #include "numbers.hpp"

@@ -33,7 +33,7 @@ def test_it_gives_every_number_that_the_driver_gave(built, path):
     assert subprocess.check_output(command, input=text).decode().split() == expected
 
 
-def test_its_own_numbers_score_as_the_drivers_policy_does(built):
+def test_its_own_numbers_score_as_the_drivers_strategy_does(built):
     (trace := built / "demo.csv").write_bytes(subprocess.check_output([built / "demo"]))
     actual, driver = study.compare([trace], ["actual", "hns-context"], Geometry(num_qps=256))
     granted = [event for event in study.events(trace) if event.name != "refused"]

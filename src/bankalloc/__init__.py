@@ -15,7 +15,7 @@ from bankalloc._errors import (
 )
 from bankalloc._ida import Ida
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 __all__ = [
     "ENGINE",

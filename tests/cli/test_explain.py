@@ -57,7 +57,7 @@ def test_an_idle_hosts_worst_moment_has_its_true_loads(run):
     out = run("explain", DATA / "running" / "idle.events.gz", "--strategy", "actual").out
     assert "Worst moment (the largest spread), after event 268" in out
     assert "0.000 s from the start:\n26 27 29 28 26 27 26 27\n" in out
-    assert not any(word in out for word in ("policy", "afresh"))
+    assert not any(word in out for word in ("a strategy", "no strategy", "afresh"))
 
 
 def test_refused_creates_are_told(run):

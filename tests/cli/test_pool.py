@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-POLICY = """\
+STRATEGY = """\
 import os, pathlib, time
 from bankalloc.sim import Banked
 class Only(Banked):
@@ -35,9 +35,9 @@ COMMAND = [Path(sys.executable).with_name("bankalloc"), "compare", "--workload",
 
 
 @pytest.fixture(autouse=True)
-def _beside_a_policy(tmp_path, monkeypatch):
+def _beside_a_strategy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("mine.py").write_text(POLICY)
+    Path("mine.py").write_text(STRATEGY)
 
 
 def run(*arguments):

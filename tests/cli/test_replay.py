@@ -94,18 +94,18 @@ def test_a_repaired_late_start_warns_once_on_standard_error(run, until):
 
 
 def test_a_users_strategy_is_found_in_the_current_folder(run):
-    Path("policy_here.py").write_text(
+    Path("strategy_here.py").write_text(
         "from bankalloc.sim import Banked\n"
         "class Five(Banked):\n"
         "    def qp_banks(self, request): return [5]\n"
         "class Broken(Banked):\n"
         "    def qp_banks(self, request): return {}['x']\n"
     )
-    done = run("replay", "-", "--strategy", "policy_here:Five", "--format", "csv", stdin=TRACE)
+    done = run("replay", "-", "--strategy", "strategy_here:Five", "--format", "csv", stdin=TRACE)
     assert done.out.endswith("third,21,5\n")
-    done = run("compare", "-", "--strategy", "policy_here:Broken", stdin=TRACE)
+    done = run("compare", "-", "--strategy", "strategy_here:Broken", stdin=TRACE)
     assert done.status == 2
-    assert done.err.endswith("policy_here.py, line 5), while replaying standard input, line 5\n")
+    assert done.err.endswith("strategy_here.py, line 5), while replaying standard input, line 5\n")
 
 
 def test_rows_have_the_fields_of_real_ones_in_their_order(run):

@@ -167,3 +167,9 @@ def test_many_banks_take_no_more_memory_than_a_few():
             tracemalloc.stop()
 
     assert peak(4096) < peak(8) + 2e6  # A byte for each bank and event would be 16 MB.
+
+
+def test_a_client_that_reconnects_gets_its_qpn_back_after_one_banks_numbers():
+    client = [Event("create_qp", "q"), Event("destroy_qp", "q")] * 9000
+    (result,) = compare({"client": client}, ["banked"], Geometry(num_qps=65536))
+    assert result.min_reuse_distance == 8190

@@ -55,7 +55,7 @@ def test_the_search_is_within_1_percent_of_brute_force_nine_times_in_ten(monkeyp
 @pytest.mark.parametrize(
     ("workload", "bound"), {"mixed": 1.49, "nvme": 1.15, "mpi": 1.10, "servers": 1.04}.items()
 )
-def test_on_recordings_it_lies_between_the_floor_and_every_policy(workload, bound):
+def test_on_recordings_it_lies_between_the_floor_and_every_strategy(workload, bound):
     best, *others = compare([workload], ["optimum", "adaptive", "hns-context"])
     assert best.affinity == 1
     assert best.affinity_floor <= best.imbalance <= min(bound, *(r.imbalance for r in others))

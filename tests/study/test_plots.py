@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from bankalloc import BankAllocWarning
 from bankalloc.sim import Geometry
-from bankalloc.study import compare, plot, summarize
+from bankalloc.study import bench, compare, plot, summarize
 from bankalloc.study._figures import draw, draw_sweep
 from tests.study.support import WORKED
 
@@ -144,3 +144,9 @@ def test_without_a_path_the_figure_is_returned_as_a_notebook_shows_it(results):
     figure = plot(results)
     assert isinstance(figure, Figure)
     assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", ["bench.png", "bench.svg"])
+def test_a_benchmarks_figure_names_its_banks(tmp_path, name):
+    figure = plot(bench(size=256, num_banks=4, live=8, time_wait=0), tmp_path / name)
+    assert "256 IDs in 4 banks" in figure.texts[0].get_text()

@@ -25,9 +25,9 @@
 #include <stdint.h>
 
 #define BANKALLOC_VERSION_MAJOR 0
-#define BANKALLOC_VERSION_MINOR 6
+#define BANKALLOC_VERSION_MINOR 7
 #define BANKALLOC_VERSION_PATCH 0
-#define BANKALLOC_VERSION "0.6.0"
+#define BANKALLOC_VERSION "0.7.0"
 
 #ifdef __cplusplus
 extern "C" {

@@ -233,7 +233,7 @@ def _annotate(
     figure.legend(handles, list(names.values()), loc="outside lower center", ncols=4, frameon=False)
 
 
-def draw_bench(results: list[BenchResult]) -> Figure:
+def draw_bench(results: list[BenchResult], notes: Sequence[str]) -> Figure:
     settings = list(dict.fromkeys(map(setting_of, results)))
     names = shortened(dict.fromkeys(result.allocator for result in results), 26)
     figure = _new_figure(10, 2 * len(settings) * (0.11 * len(names) + 0.1) + 2.2)
@@ -263,7 +263,7 @@ def draw_bench(results: list[BenchResult]) -> Figure:
         panel.set_yticks(np.arange(0.4, len(settings)), settings)
     patches = [Patch(color=colour) for _, colour in zip(names, cycle(_COLOURS))]
     figure.legend(patches, list(names.values()), loc="outside lower center", ncols=6, frameon=False)
-    where = f"{results[0]._table}on the {ENGINE} engine"
+    where = f"{notes[0]}on the {ENGINE} engine"
     figure.suptitle(f"What banking buys (above) and costs (below): {where}")
     return figure
 

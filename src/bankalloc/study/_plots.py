@@ -96,8 +96,9 @@ def plot(
     ):
         raise ValueError("a plot needs the loads over time: call compare with history=True")
 
-    notes: list[str] = []
-    if not of_bench:
+    if of_bench:
+        notes = [rows[0]._table]
+    else:
         rows[:], mixes = with_short_names(rows)
         notes = [" ".join(setting_notes(rows)), *mixes, *caveats(rows)]
 
@@ -110,7 +111,7 @@ def plot(
             warnings.filterwarnings("ignore", "Glyph .* missing")
         else:
             rows = with_drawable_names(rows)
-        figure = draw_bench(rows) if of_bench else (draw_sweep if of_sweep else draw)(rows, notes)
+        figure = (draw_bench if of_bench else draw_sweep if of_sweep else draw)(rows, notes)
         dpi = min(110, _MAX_HEIGHT / figure.get_figheight())
         figure.set_dpi(dpi)
         if path is not None:

@@ -1,7 +1,7 @@
-"""A new bank policy, compared with `hns-context`.
+"""A new strategy, compared with `hns-context`.
 
-Run it with `python examples/new_policy.py`, or from this folder with
-`bankalloc compare --strategy hns-context --strategy new_policy:Slack:limit=4,16`.
+Run it with `python examples/new_strategy.py`, or from this folder with
+`bankalloc compare --strategy hns-context --strategy new_strategy:Slack:limit=4,16`.
 """
 
 from collections.abc import Sequence
