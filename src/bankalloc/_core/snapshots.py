@@ -43,7 +43,7 @@ class AllocatorBase(EngineOwner):
             twin.__setstate__(state)
         return twin
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         twin = memo[id(self)] = self._with_engine(self._engine.copy())
         if state := self.__getstate__():
             twin.__setstate__(deepcopy(state, memo))

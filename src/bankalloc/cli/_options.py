@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
@@ -15,6 +15,8 @@ from bankalloc._core.arguments import Keywords
 from bankalloc.sim import STRATEGIES, Geometry, _specs
 from bankalloc.sim._strategies import FROM_TRACE, imported
 from bankalloc.sim._strategies._factory import Factory
+
+T = TypeVar("T")
 
 STRATEGY_HELP = (
     f"{', '.join([*STRATEGIES, *FROM_TRACE])}, or your class as module:Name;"
@@ -102,7 +104,7 @@ def with_geometry(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def numbers(name: str, text: str, kind: Callable[[str], Any]) -> list[Any]:
+def numbers(name: str, text: str, kind: Callable[[str], T]) -> list[T]:
     """Return the values of a flag that takes several, with commas."""
     flag = f"--{name.replace('_', '-')}"
     if re.search(",0[0-9]{2}(?![0-9])", text):  # That is a mark of thousands, as in 4,096.

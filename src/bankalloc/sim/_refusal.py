@@ -21,7 +21,7 @@ class Refusal:
     """
 
     errors: tuple[type[Exception], ...]  # Our own is the last.
-    values: tuple[Any, ...]
+    values: tuple[object, ...]
 
     @property
     def _our_error(self) -> type[Exception]:
@@ -31,7 +31,7 @@ class Refusal:
     def keyword(self) -> str:
         return next(name for name, error in _OURS.items() if error is self._our_error)
 
-    def matches(self, result: Any) -> bool:
+    def matches(self, result: object) -> bool:
         """Return whether a returned value is a refusal. False is not 0."""
         # Nearly every result is so.
         if type(result) is int and result >= 0 and result not in self.values:
@@ -71,19 +71,19 @@ class Refusal:
         return " or ".join([*(f"return {value!r}" for value in self.values), *raised])
 
 
-def refusal_for(keyword: str, ways: Iterable[Any] = ()) -> Refusal:
+def refusal_for(keyword: str, ways: Iterable[object] = ()) -> Refusal:
     """Check the ways to refuse that a user gave for this keyword, and return them."""
     if isinstance(ways, str | type) or not isinstance(ways, Iterable):
         name = ways.__name__ if isinstance(ways, type) else repr(ways)
         raise TypeError(f"{keyword} must be a list, such as [{name}]")
-    listed = list(ways)
+    listed: list[Any] = list(ways)
     if any(isinstance(way, BaseException) for way in listed):
         raise TypeError(f"{keyword} takes the class of an exception, not an instance")
     values = tuple(plain(way) for way in listed if not is_error(way))
     return Refusal((*filter(is_error, listed), _OURS[keyword]), values)
 
 
-def is_error(way: Any) -> Any:
+def is_error(way: object) -> bool:
     return isinstance(way, type) and issubclass(way, BaseException)
 
 

@@ -56,12 +56,12 @@ def sweep(text: str) -> list[Spec]:
     ]
 
 
-def labels(spec: object) -> list[Any]:
+def labels(spec: object) -> list[object]:
     """Return the label of each of a sweep's combinations. Anything but text stands for itself."""
     return [each.label for each in sweep(spec)] if isinstance(spec, str) else [spec]
 
 
-def choices(lists: Mapping[str, Sequence[Any]]) -> list[Keywords]:
+def choices(lists: Mapping[str, Sequence[object]]) -> list[Keywords]:
     """Return every way to choose one value for each key."""
     return [dict(zip(lists, values, strict=True)) for values in bounded_product(lists.values())]
 

@@ -86,7 +86,7 @@ def identifier(name: str) -> str:
     return name if name.isidentifier() else "factory"
 
 
-def takes(function: Any, *given: Any, **named: Any) -> bool:
+def takes(function: Any, *given: object, **named: object) -> bool:
     """Return whether a function can be called with these arguments, as far as can be seen."""
     try:
         signature = inspect.signature(function)
@@ -152,7 +152,7 @@ class FactoryStrategy(TwoAllocators):
     # These two are properties, so that they exist only if the allocator has its method.
 
     @property
-    def retire_qpn(self) -> Any:
+    def retire_qpn(self) -> object:
         return self.qpns.retire
 
     @property

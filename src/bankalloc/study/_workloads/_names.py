@@ -91,7 +91,7 @@ def swept(spec: object, files_first: bool = False) -> list[Any]:
     return list(map(Named, _specs.bounded_product(choices)))
 
 
-def single(spec: Any, files_first: bool = False) -> Any:
+def single(spec: object, files_first: bool = False) -> Any:
     """Return the one workload that a spec stands for. A sweep is an error."""
     return _specs.only(swept(spec, files_first), spec)
 
