@@ -172,7 +172,7 @@ def test_new_pickles_call_no_migration():
     assert b"_stored" not in pickle.dumps(kept)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6, 7])
 def test_every_public_class_is_found_where_a_release_had_it(version):
     stored = load(f"names-v{version}.pickle")
     stored = {name: each for name, each in stored.items() if each is not None}
@@ -346,7 +346,7 @@ def test_a_device_of_version_4_keeps_its_ratio_of_banks():
     }
 
 
-@pytest.fixture(params=product([4, 5, 6], ["as stored", "stored again"]), ids=str)
+@pytest.fixture(params=product([4, 5, 6, 7], ["as stored", "stored again"]), ids=str)
 def release(request):
     """A version's objects, with the values that its commit read from them as "then"."""
     version, how = request.param
@@ -371,7 +371,7 @@ def test_stored_values_keep_every_field(release):
         then = release["then"][key]
         pairs = [(found, then)] if key == "explanation" else zip(found, then, strict=True)
         for values, expected in pairs:
-            if key == "explanation":
+            if key == "explanation" and release["version"] < 7:
                 assert values["worst"].pop("seconds") is None
             zeros = "live_at_start", "failures", "qpn_pinned"
             later = {name: 0 if name in zeros else None for name in values}
@@ -400,11 +400,12 @@ def test_stored_allocators_and_snapshots_go_on_as_they_did_then(release):
 
 def test_a_stored_record_is_the_same_in_its_trace_and_its_pickle(release):
     has_qpns = release["version"] >= 5
-    name = {4: "v1-record", 5: "v1-qpn", 6: "v3-record"}[release["version"]]
+    name = {4: "v1-record", 5: "v1-qpn", 6: "v3-record", 7: "v4-record"}[release["version"]]
     trace = STORED / f"trace-{name}.csv.gz"
     events = [replace(each, origin="") for each in read_trace(trace)]
     qpns = {event.qpn for event in events}
     assert any(qpns) if has_qpns else qpns == {None}
+    assert any(event.qpn_pinned for event in events) == (release["version"] >= 7)
     assert list(map(asdict, events)) == list(map(asdict, release["devices"]["adaptive"].events))
 
 

@@ -286,8 +286,9 @@ def test_json_has_every_value_of_version_2(run):
     assert holds(old, json.loads(run(*command.split()).out))
 
 
-def test_an_explanation_has_every_value_since_tied_banks_share_a_sample(run):
-    old = json.loads((DATA / "stored" / "explain-v1-ties.json").read_text())
+@pytest.mark.parametrize("file", ["explain-v1-ties.json", "explain-v1-seconds.json"])
+def test_an_explanation_has_every_value_since_tied_banks_share_a_sample(run, file):
+    old = json.loads((DATA / "stored" / file).read_text())
     new = json.loads(run("explain", "mpi", "--format", "json").out)
     for key in ("contexts", "cqs"):  # The shares are now summed in another order.
         shares = [[row.pop("share") for row in each[key]] for each in (new, old)]
@@ -313,13 +314,9 @@ def test_an_explanation_has_every_key_of_earlier_releases_and_their_values_but_t
     [
         ("compare-v1.csv", "compare --workload nvme --workload churn"),
         ("compare-v1-wait.csv", "compare servers --strategy ida --weight time --time-wait 2"),
-        (
-            "compare-v2.csv",
-            "compare nvme --strategy ida --strategy adaptive --time-wait 0,5 --weight time",
-        ),
-        (
-            "compare-v3.csv",
-            "compare nvme --strategy ida --strategy adaptive --time-wait 0,5 --weight time",
+        *(
+            (file, "compare nvme --strategy ida --strategy adaptive --time-wait 0,5 --weight time")
+            for file in ("compare-v2.csv", "compare-v3.csv", "compare-v4.csv")
         ),
         ("compare-v1-sweep.csv", "compare nvme --strategy ida --strategy adaptive --time-wait 0,5"),
     ],
