@@ -278,7 +278,9 @@ def released_figures():
     for version in (1, 2, 3, 4, 5, 6):
         rows = map(json.loads, (STORED / f"figures-v{version}.jsonl").read_text().splitlines())
         for (geometry, options, _), group in groupby(rows, key=call):
-            yield version, geometry, options, [row["figures"] for row in group]
+            figures = [row["figures"] for row in group]
+            marks = [pytest.mark.slow] if version < 6 else []  # The latest cover the same code.
+            yield pytest.param(version, geometry, options, figures, marks=marks)
 
 
 @pytest.mark.parametrize(("version", "geometry", "options", "figures"), list(released_figures()))

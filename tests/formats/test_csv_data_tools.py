@@ -46,6 +46,7 @@ def figures(path):
     return [getattr(each, key) for each in compare({"w": kept}, strategies) for key in METRICS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "tools"),
     [

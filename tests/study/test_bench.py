@@ -12,7 +12,6 @@ import pytest
 from bankalloc import BankAllocator, InUseError, NoSpaceError
 from bankalloc.sim import Device, Event, Geometry, as_strategy
 from bankalloc.study import BenchResult, bench, compare, plot
-from bankalloc.study._figures import draw_bench
 from bankalloc.testing import check_allocator
 
 BUILT_IN = ["ida", "cyclic", "banked-lowest", "banked"]
@@ -200,7 +199,7 @@ def test_the_figure_has_a_bar_for_every_figure(tmp_path):
         BenchResult("a", 64, 0, 5000, 120, 9.5, 1.25, None, 0),
         BenchResult("b", 64, 0, 5000, 130, 3.5, 1.0, 7, 0),
     ]
-    widths = [[bar.get_width() for bar in panel.patches] for panel in draw_bench(results).axes]
+    widths = [[bar.get_width() for bar in panel.patches] for panel in plot(results).axes]
     assert widths == [[0.25, 0], [5000, 7], [120, 130], [9.5, 3.5]]
     plot(results, tmp_path / "a.svg")
     assert "none in 5,000" in (tmp_path / "a.svg").read_text()

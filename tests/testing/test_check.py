@@ -126,12 +126,14 @@ def test_senseless_options_are_refused(wrong):
         check_small(Right, **wrong)
 
 
+def is_slow(cls):
+    is_large = "max_size" in cls.needs and cls is not planted.TruncatesAFreeTo24Bits
+    return is_large or cls is planted.BlockSkipsTheRestOfAWord
+
+
 @pytest.mark.parametrize(
     "cls",
-    [
-        slow(cls) if "max_size" in cls.needs and cls is not planted.TruncatesAFreeTo24Bits else cls
-        for cls in PLANTED
-    ],
+    [slow(cls) if is_slow(cls) else cls for cls in PLANTED],
     ids=lambda cls: cls.__name__,
 )
 def test_each_planted_fault_is_caught(cls):

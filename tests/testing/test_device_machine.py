@@ -244,6 +244,7 @@ class NeedsACq:
         return [2 * request.send_cq.bank]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "base", "geometry", "message"),
     [
@@ -287,6 +288,7 @@ class KeepsTheLatestBack(Banked):
             super().free_qpn(held.pop(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", [OwnCounts, KeepsTheLatestBack, "hns-context:free_mr=true"])
 def test_no_false_alarm_on_a_real_geometry(strategy):
     check_strategy(strategy, geometry=Geometry(), time_wait=1, max_examples=10)

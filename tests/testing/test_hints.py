@@ -141,16 +141,14 @@ def name_of(cls):
     )
 
 
-SLOW_MODELS = (planted.BlockSkipsTheRestOfAWord, faulty.LosesBit63)
+def by_name(models):
+    return [
+        pytest.param(cls, needs | {"max_examples": 1}, id=name_of(cls)) for cls, needs in models
+    ]
 
 
-def by_size(models):
-    for cls, needs in models:
-        marks = [pytest.mark.slow] if "max_size" in needs or cls in SLOW_MODELS else []
-        yield pytest.param(cls, needs | {"max_examples": 1}, id=name_of(cls), marks=marks)
-
-
-@pytest.mark.parametrize(("cls", "needs"), list(by_size(MODELS)))
+@pytest.mark.slow
+@pytest.mark.parametrize(("cls", "needs"), by_name(MODELS))
 def test_taking_every_hint_hides_no_fault(cls, needs):
     assert passes_by_any_hints(cls, needs) == (cls in REAL_CONTRACTS)
 
@@ -162,7 +160,8 @@ TWINS = [
 ]
 
 
-@pytest.mark.parametrize(("cls", "needs"), list(by_size(TWINS)))
+@pytest.mark.slow
+@pytest.mark.parametrize(("cls", "needs"), by_name(TWINS))
 def test_the_hints_lead_each_mended_twin_to_a_pass(cls, needs):
     assert passes_by_any_hints(cls, needs)
 
@@ -177,17 +176,18 @@ def refusing_unless(is_supported):
     return factory
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("factory", "promises"),
     [
-        slow(Stack, {"num_banks": 1}),
-        slow(lambda size, n, r: Stack(size, n, 1024), {"num_banks": 1, "reserved": 1024}),
+        (Stack, {"num_banks": 1}),
+        (lambda size, n, r: Stack(size, n, 1024), {"num_banks": 1, "reserved": 1024}),
         (lambda *_: Stack(300, 1, 0), {"num_banks": 1, "reserved": 0, "size": 300}),
         (refusing_unless(lambda size, _: size.bit_count() == 1), {"geometries": [(64, 8, 0)]}),
-        slow(refusing_unless(lambda _, banks: banks == 8), {"num_banks": 8}),
+        (refusing_unless(lambda _, banks: banks == 8), {"num_banks": 8}),
         (refusing_unless(lambda size, _: size <= 64), {"max_size": 64}),
         (refusing_unless(lambda size, _: size <= 1000), {"max_size": 1000}),
-        slow(lambda size, n, r: Stack(2**31, n, r), {"num_banks": 1, "fill": False}),
+        (lambda size, n, r: Stack(2**31, n, r), {"num_banks": 1, "fill": False}),
     ],
     ids=lambda each: " ".join(each) if isinstance(each, dict) else "",
 )
@@ -320,6 +320,7 @@ def test_a_claim_that_accepts_a_live_id_gets_a_hint_and_no_race():
     check_small(Accepts, **UNBANKED, **options, threads=4)
 
 
+@pytest.mark.slow
 def test_the_hint_names_size_and_every_geometry_then_has_it():
     seen = set()
 

@@ -52,8 +52,9 @@ def test_without_a_fill_such_a_table_passes(monkeypatch):
     check_small(Table, **PLAIN, size=2**20 + 1, reserved=0, fill=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "options", [{"geometries": [(6000, 1, 0)]}, slow({"max_size": 6000, "reserved": 0})]
+    "options", [{"geometries": [(6000, 1, 0)]}, {"max_size": 6000, "reserved": 0}]
 )
 def test_every_table_that_is_asked_for_is_filled(monkeypatch, options):
     monkeypatch.setattr("bankalloc.testing._cases._MAX_FILLED", 5000)  # Only for speed.
@@ -68,7 +69,7 @@ def test_every_table_that_is_asked_for_is_filled(monkeypatch, options):
         *(slow({"cap": cap}, {}) for cap in (100, 1024, 8192, 2**16)),
         slow({"cap": 1000}, {"size": 3000, "reserved": 1}),
         slow({"most_live": 8192}, {"reserved": 8}),
-        ({"most_live": 131_070}, {}),
+        slow({"most_live": 131_070}, {}),
         slow({"cap": 2**18}, {}),
     ],
     ids=str,
@@ -169,7 +170,8 @@ def test_the_plain_call_reaches_past_16_bits(options):
     assert plain_report(HasSixteenBits, max_examples=1, **options).startswith("alloc() gave 0,")
 
 
-@pytest.mark.parametrize("first", [slow(0), slow(1), 1024])
+@pytest.mark.slow
+@pytest.mark.parametrize("first", [0, 1, 1024])
 def test_an_allocator_whose_first_id_is_fixed_gets_only_that(first):
     seen = []
 

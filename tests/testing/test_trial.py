@@ -18,11 +18,11 @@ from tests.testing.support import (
     assert_tells_apart,
     report,
     run,
-    slow,
 )
 
 
-@pytest.mark.parametrize("reuse", [slow("lowest"), "cyclic"])
+@pytest.mark.slow
+@pytest.mark.parametrize("reuse", ["lowest", "cyclic"])
 def test_our_own_retire_and_restore_pass(reuse):
     def factory(size, num_banks, reserved):
         return BankAllocator(size, num_banks, reserved=reserved, reuse=reuse)
@@ -141,11 +141,12 @@ class FreesItsLastPort(Table):
             self.unmark(4999)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
-        slow({"max_size": 5000}),
-        slow({"max_size": 5000, "reserved": 1024}),
+        {"max_size": 5000},
+        {"max_size": 5000, "reserved": 1024},
         {"size": 5000, "reserved": 1024},
     ],
 )
