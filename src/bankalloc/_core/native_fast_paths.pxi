@@ -1,4 +1,4 @@
-# Native stand-ins for the allocators' most frequent methods.
+# These are native stand-ins for the allocators' most frequent methods.
 #
 # Calling the engine from a Python method would add a Python call to every allocation. So each
 # function here wraps a Python method: it serves the plain call that succeeds, and hands every
@@ -10,9 +10,9 @@
 
 
 cdef class EngineOwner:
-    """The base of `BankAllocator` and `Ida`."""
+    """This is the base of `BankAllocator` and `Ida`."""
 
-    cdef Engine engine  # None until `__init__` has run.
+    cdef Engine engine  # It is None until `__init__` has run.
 
     cdef inline Engine get_engine(self):
         with cython.critical_section(self):
