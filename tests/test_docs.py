@@ -1,5 +1,6 @@
 """Run the manual's `pycon` and `console` blocks, and the example programs."""
 
+import code
 import doctest
 import gzip
 import os
@@ -43,14 +44,25 @@ def test_python_examples_give_what_they_show(page):
     assert failed == 0 < tried
 
 
+@pytest.mark.parametrize("name", ["README.md", "docs/tutorial.md"])
+def test_a_newcomers_examples_can_be_typed_at_the_prompt(name):
+    console = code.InteractiveConsole()
+    console.runcode = lambda _: None
+    console.showsyntaxerror = lambda *_, **__: pytest.fail(f"{name}: {console.buffer}")
+    for block in blocks(ROOT / name, "pycon"):
+        lines = re.findall(r"^(?:>>>|\.\.\.) ?(.*)", block, re.M)
+        *_, wants_more = map(console.push, lines)
+        assert not wants_more
+
+
 @pages_with("console")
 def test_commands_print_what_they_show(page):
     if blocks(page, "c") and not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     codes = blocks(ROOT / "docs" / "tutorial.md", "python") + blocks(page, "(?:python|c)")
-    for code in codes:  # One that starts with a file's name is that file.
-        if name := re.match(r"(?:#|//) (\w+\.(?:py|c))\n", code):
-            Path(name[1]).write_text(code)
+    for source in codes:  # One that starts with a file's name is that file.
+        if name := re.match(r"(?:#|//) (\w+\.(?:py|c))\n", source):
+            Path(name[1]).write_text(source)
     for command, shown in COMMAND.findall("".join(blocks(page, "console"))):
         printed = subprocess.check_output(command.replace("\n> ", "\n"), shell=True, text=True)
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
