@@ -216,4 +216,5 @@ def test_memory_follows_the_live_objects():
         tracemalloc.stop()
         return most
 
+    peak(1)  # The first read imports the decoders, which would count too.
     assert peak(18_000) < 1.2 * peak(6000)
