@@ -161,7 +161,8 @@ def test_many_banks_take_no_more_memory_than_a_few():
     def peak(banks):
         tracemalloc.start()
         try:
-            explain("grow:clients=200", "banked", Geometry(qp_banks=banks))
+            # `ida` has no banks of its own, so only what the study holds for them counts.
+            explain("grow:clients=200", "ida", Geometry(qp_banks=banks))
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
